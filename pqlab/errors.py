@@ -1,0 +1,21 @@
+"""The errors and the warning that users are meant to read. Each message names the cause, then the cure."""
+
+
+class LabError(Exception):
+    """Something that the user can mend."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Jupyter shows this in place of a traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class InputError(LabError, ValueError):
+    """An argument or a file is wrong. Nothing was started."""
+
+
+class HostError(LabError):
+    """A host cannot do what was asked, or stopped doing it."""
+
+
+class LabWarning(UserWarning):
+    """The numbers came back, but need care."""
