@@ -1,0 +1,16 @@
+# Builds the lab's own C and copies its scripts into PREFIX. Each folder's build.mk adds to TARGETS.
+PREFIX ?= /opt/pqlab
+CFLAGS = -std=gnu17 -O2 -g -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -I/opt/liboqs/include $(SANITIZE)
+LDFLAGS = -L/opt/liboqs/lib -Wl,-rpath,/opt/liboqs/lib
+TARGETS = $(patsubst tools/%,$(PREFIX)/tools/%,$(wildcard tools/*.py))
+
+.DEFAULT_GOAL = all
+include $(wildcard */build.mk)
+
+all: $(TARGETS)
+
+$(PREFIX)/tools/%: tools/% | $(PREFIX)/tools
+	cp $< $@
+
+$(PREFIX)/bin $(PREFIX)/lib $(PREFIX)/etc $(PREFIX)/tools:
+	mkdir -p $@
