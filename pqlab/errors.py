@@ -17,5 +17,9 @@ class HostError(LabError):
     """A host cannot do what was asked, or stopped doing it."""
 
 
+class Unavailable(HostError):
+    """The host lacks what this measurement needs, so nothing was measured."""
+
+
 class LabWarning(UserWarning):
     """The numbers came back, but need care."""
