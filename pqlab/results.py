@@ -1,0 +1,275 @@
+"""Stored runs: a folder that holds the samples as Parquet and a JSON manifest."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pqlab import __version__, privacy
+from pqlab.errors import InputError
+
+FORMAT = "pqlab-run"
+FORMAT_VERSION = 1
+SAMPLES = "samples.parquet"
+MANIFEST = "manifest.json"
+COMPACT_ROWS = 1_000_000  # from here on, text columns load as categoricals
+
+Location = str | os.PathLike[str]
+
+# Keyed by the rows' `measurement` column, which, unlike DataFrame.attrs, survives any concat or filter.
+_manifests: dict[str, dict[str, Any]] = {}
+
+
+def register(manifest: dict[str, Any]) -> None:
+    """Remember the manifest of the rows whose `measurement` is manifest["id"]."""
+    _manifests[manifest["id"]] = manifest
+
+
+def manifests(samples: pd.DataFrame) -> list[dict[str, Any]]:
+    """The manifests of the measurements that these rows came from."""
+    ids = samples["measurement"].dropna().unique() if "measurement" in samples else []
+    return [_manifests[each] for each in ids if each in _manifests]
+
+
+def save(samples: pd.DataFrame, directory: Location) -> Path:
+    """Store the samples as a new run below `directory`, and return the run's own folder."""
+    if not isinstance(samples, pd.DataFrame):
+        raise InputError(f"save takes a DataFrame and then a folder, but was given {type(samples).__name__} first.")
+    known = manifests(samples)
+    words = privacy.private_words(known)
+    table = _table(samples, words)
+    now, run_id = datetime.now(UTC), uuid.uuid4().hex
+    final = Path(directory).expanduser() / f"{now:%Y%m%d-%H%M%S}-{run_id[:8]}"
+    draft = final.with_name(f".{final.name}.tmp")
+    try:
+        draft.mkdir(parents=True)
+        with open(draft / SAMPLES, "wb") as file:
+            pq.write_table(table, file, compression="zstd")
+            file.flush()
+            os.fsync(file.fileno())
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "id": run_id,
+            "saved_at": now.isoformat(),
+            "pqlab": __version__,
+            "rows": len(samples),
+            "sha256": _digest(draft / SAMPLES),
+            "measurements": privacy.scrub(known, words),
+        }
+        with open(draft / MANIFEST, "w", encoding="utf-8") as text:
+            text.write(json.dumps(manifest, indent=1, allow_nan=False) + "\n")
+            text.flush()
+            os.fsync(text.fileno())
+        draft.rename(final)
+    except OSError as error:
+        raise InputError(
+            f"Cannot store the run in {directory}: {error.strerror or error}. Make room, or save to another folder."
+        ) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return final
+
+
+def _table(samples: pd.DataFrame, words: list[str]) -> pa.Table:
+    frame = samples.reset_index(drop=not any(samples.index.names) or samples.index.name in samples)
+    names = [str(name) for name in frame.columns]
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"A stored run needs columns, each with a name of its own, and these are {names}.")
+    arrays = []
+    for name, column in frame.items():
+        if column.dtype.kind == "O":
+            column = privacy.scrub_column(column, words)
+        try:
+            arrays.append(pa.array(column, from_pandas=True))
+        except (pa.ArrowException, OverflowError) as error:
+            raise InputError(f"Column {name!r} cannot be stored ({error}). Give it one type, or drop it.") from None
+    return pa.table(arrays, names=names)
+
+
+def _digest(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def find(directory: Location) -> list[Path]:
+    """The folder of every stored run at or below `directory`. Hidden and temporary folders are skipped."""
+    top = Path(directory).expanduser()
+    if top.name in (SAMPLES, MANIFEST) and top.is_file():
+        return [top.parent]
+    if not top.is_dir():
+        raise InputError(f"{directory} is not a folder. Give a folder that pqlab.save or `pqlab run` wrote to.")
+
+    def unreadable(error: OSError) -> None:
+        raise InputError(
+            f"Cannot look for runs in {error.filename}: {error.strerror}. Give a folder that you can read."
+        )
+
+    runs, seen = [], set()
+    for folder, below, files in os.walk(top, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        below[:] = sorted(
+            name for name in below if not name.startswith((".", "__MACOSX")) and not name.endswith((".tmp", ".partial"))
+        )
+        # Other programs write files called manifest.json too.
+        if SAMPLES in files or (MANIFEST in files and f'"{FORMAT}"'.encode() in Path(folder, MANIFEST).read_bytes()):
+            runs.append(Path(folder))
+    return runs
+
+
+def load(directory: Location | Iterable[Location]) -> pd.DataFrame:
+    """Every sample stored below a folder, or below several. Copies of a sample count once."""
+    tops = [directory] if isinstance(directory, str | os.PathLike) else list(directory)
+    runs: dict[str, tuple[Path, dict[str, Any]]] = {}
+    for top in tops:
+        folders = find(top)
+        if not folders:
+            raise InputError(f"There is no stored run below {top}. A run is a folder with {SAMPLES} and {MANIFEST}.")
+        for folder in folders:
+            manifest = _read_manifest(folder)
+            runs.setdefault(manifest["id"], (folder, manifest))
+    if not runs:
+        raise InputError("load was given no folder. Give a folder that pqlab.save or `pqlab run` wrote to.")
+    ordered = sorted(runs.values(), key=lambda run: run[1]["saved_at"])
+    tables = _without_repeats([_read_samples(*run) for run in ordered])
+    for _, manifest in ordered:
+        for measurement in manifest["measurements"]:
+            _manifests.setdefault(measurement["id"], measurement)
+    return _frame(tables)
+
+
+def _damaged(folder: Path, reason: object) -> InputError:
+    return InputError(f"The stored run {folder} is damaged: {reason}. Restore it from a copy, or move it away.")
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError) as error:
+        raise _damaged(folder, f"{MANIFEST} cannot be read ({getattr(error, 'strerror', error)})") from None
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise _damaged(folder, f"{MANIFEST} names no format version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"The stored run {folder} has format version {version}, and pqlab {__version__} reads up to "
+            f"version {FORMAT_VERSION}. Upgrade pqlab."
+        )
+    for key, kind in {"id": str, "saved_at": str, "sha256": str, "measurements": list}.items():
+        if not isinstance(manifest.get(key), kind):
+            raise _damaged(folder, f"{MANIFEST} lacks {key!r}")
+    if not all(isinstance(each, dict) and isinstance(each.get("id"), str) for each in manifest["measurements"]):
+        raise _damaged(folder, f"a measurement in {MANIFEST} has no id")
+    return manifest
+
+
+def _read_samples(folder: Path, manifest: dict[str, Any]) -> pa.Table:
+    path = folder / SAMPLES
+    try:
+        if _digest(path) != manifest["sha256"]:
+            raise _damaged(folder, f"{SAMPLES} is not the file that was saved (its checksum differs)")
+        texts = [field.name for field in pq.read_schema(path) if field.type in (pa.string(), pa.large_string())]
+        with pq.ParquetFile(path, read_dictionary=texts) as file:
+            return file.read(use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise _damaged(folder, f"{SAMPLES} cannot be read ({getattr(error, 'strerror', error)})") from None
+
+
+def _without_repeats(tables: list[pa.Table]) -> list[pa.Table]:
+    """A measurement may have been saved twice, whole or in parts: keep the first copy of each of its rows."""
+    held = [
+        set(t["measurement"].unique().to_pylist()) - {None} if "measurement" in t.schema.names else set()
+        for t in tables
+    ]
+    for measurement, copies in Counter(each for ids in held for each in ids).items():
+        if copies == 1:
+            continue
+        holders = [index for index, ids in enumerate(held) if measurement in ids]
+        common = set.intersection(
+            *({f.name for f in tables[i].schema if not pa.types.is_nested(f.type)} for i in holders)
+        )
+        seen: Counter[int] = Counter()
+        for index in holders:
+            frame = tables[index].select(sorted(common - {"run", "host"})).to_pandas()  # labels may have been changed
+            rows = np.flatnonzero(frame["measurement"] == measurement)
+            frame = frame.iloc[rows].apply(lambda c: c.astype(float) if c.dtype.kind in "biu" else c)
+            frame = frame.astype(object).where(frame.notna(), "").astype(str)
+            hashes = pd.util.hash_pandas_object(frame, index=False)
+            keep = np.ones(len(tables[index]), bool)
+            keep[rows] = hashes.groupby(hashes).cumcount() >= hashes.map(seen)
+            seen |= Counter(hashes)
+            tables[index] = tables[index].filter(keep)
+    return tables
+
+
+def _frame(tables: list[pa.Table]) -> pd.DataFrame:
+    """Joins the tables a column at a time, letting go of each as it goes, so that memory holds one copy."""
+    lengths = [len(table) for table in tables]
+    pieces = [dict(zip(table.schema.names, table.columns, strict=True)) for table in tables]
+    tables.clear()
+    columns = {}
+    for name in dict.fromkeys(name for piece in pieces for name in piece):
+        columns[name] = _column([piece.pop(name, None) for piece in pieces], lengths)
+        pa.default_memory_pool().release_unused()
+    return pd.DataFrame(columns, copy=False)
+
+
+def _column(parts: list[pa.ChunkedArray | None], lengths: list[int]) -> pd.Series:
+    present = [part for part in parts if part is not None]
+    types = {part.type for part in [part for part in present if part.null_count < len(part)] or present[:1]}
+    try:
+        kind = pa.unify_schemas([pa.schema({"": each}) for each in types], promote_options="permissive").types[0]
+    except pa.ArrowException:  # text in one run and numbers in another
+        kind = pa.large_string()
+    if pa.types.is_dictionary(kind):
+        kind = pa.dictionary(pa.int32(), kind.value_type) if sum(lengths) >= COMPACT_ROWS else kind.value_type
+    chunks = []
+    for part, length in zip(parts, lengths, strict=True):
+        absent = part is None or part.null_count == length
+        chunks += [pa.nulls(length, kind)] if part is None or absent else part.cast(kind, safe=False).chunks
+    joined = pa.chunked_array(chunks, kind)
+    # Where another layer's rows leave gaps, counts stay whole numbers and flags stay flags.
+    nullable = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()} if joined.null_count else {}
+    return joined.to_pandas(types_mapper=nullable.get).copy()
+
+
+def _inert(value: Any) -> Any:
+    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
+    risky = isinstance(value, str) and (value.lstrip().startswith(("=", "+", "-", "@")) or value[:1] in ("\t", "\r"))
+    return f"'{value}" if risky else value
+
+
+def to_csv(table: pd.DataFrame, path: Location) -> Path:
+    """Write a table as CSV that is safe to open in a spreadsheet: text stays text, and numbers stay numbers."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"to_csv takes a DataFrame and then a file, but was given {type(table).__name__} first.")
+    frame = table.reset_index(drop=not any(table.index.names) or table.index.name in table)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            frame.isetitem(position, frame.iloc[:, position].astype(object).map(_inert))
+    final = Path(path).expanduser()
+    draft = final.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            frame.rename(columns=_inert).to_csv(draft, index=False, lineterminator="\r\n")
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Make room, or name another file.") from error
+    return final

@@ -1,0 +1,212 @@
+"""Each configuration against a baseline that ran under the same conditions."""
+
+import contextlib
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pqlab.errors import InputError, LabWarning
+from pqlab.stats import arms, bootstrap
+
+# Columns that change along with the thing compared, and so cannot be required to be equal.
+_WITH_ALGORITHM = ("implementation", "provider", "client_groups", "server_groups", "key_shares")
+_WITH_MACHINE = ("host", "run", "arch", "cpu_model", "software")
+_COLUMNS = [
+    *("baseline", "statistic", "n", "timeouts", "failures", "baseline_n", "baseline_timeouts", "rounds", "paired"),
+    *("value", "value_bound", "baseline_value", "baseline_value_bound"),
+    *("difference", "difference_low", "difference_high", "difference_bound"),
+    *("ratio", "ratio_low", "ratio_high", "ratio_bound", "glass_delta"),
+    *("p", "p_holm", "different", "margin", "p_equivalent", "equivalent", "verdict", "note"),
+]
+
+
+def compare(
+    samples: pd.DataFrame,
+    metric: str,
+    baseline: str | Mapping[str, Any],
+    *,
+    by: arms.Columns = None,
+    statistic: str = "median",
+    margin: float = 0.05,
+    level: float = 0.95,
+    pool: arms.Columns = None,
+) -> pd.DataFrame:
+    """The difference and ratio of `statistic` between each configuration and the baseline, with a verdict.
+
+    `baseline` is a name in any spelling, or a dict of column values. All other conditions are held equal.
+    "equivalent" means shown to be within a factor of 1 + `margin`. Tests are Holm-corrected over the table's rows;
+    the intervals are not. Rows measured on an emulated CPU are left out.
+    """
+    from statsmodels.stats.multitest import multipletests
+
+    bootstrap.check_level(level)
+    q = bootstrap.probability(statistic)
+    if not isinstance(margin, int | float) or not 0 < margin < 1:
+        raise InputError(f"margin is {margin!r}. Give a fraction between 0 and 1, such as 0.05 for 5%.")
+    samples = _native(samples)
+    named = list(baseline) if isinstance(baseline, Mapping) else []
+    keys, found = arms.split(samples, metric, arms.listed(by) + named, pool, every=True)
+    wanted = _baseline(baseline, keys, found)
+    bases = [arm for arm in found if _matches(arm, wanted)]
+    if not bases:
+        raise InputError(f"No configuration is {arms.label(wanted)} all at once. Name a baseline that was measured.")
+    loose = _WITH_ALGORITHM if set(wanted) & {*arms.NAMES, *_WITH_ALGORITHM} else ()
+    loose += _WITH_MACHINE if set(wanted) & set(_WITH_MACHINE) else ()
+    rows = []
+    for arm in found:
+        if not _matches(arm, wanted):
+            base = _partner(arm, bases, [key for key in keys if key not in wanted], loose)
+            rows.append(arm.key | {"statistic": statistic, "margin": margin} | _row(arm, base, q, margin, level))
+    table = pd.DataFrame(rows, columns=[*keys, *_COLUMNS])
+
+    for raw, corrected in (("p", "p_holm"), ("p_equivalent", "p_equivalent")):
+        p = table[raw].to_numpy(float, copy=True)
+        if (tested := ~np.isnan(p)).any():
+            p[tested] = multipletests(p[tested], method="holm")[1] if tested.sum() > 1 else p[tested]
+        table[corrected] = p
+    table["different"], table["equivalent"] = table["p_holm"] < 1 - level, table["p_equivalent"] < 1 - level
+    more, less = ("slower", "faster") if re.search(r"(?<!per)_(ns|us|ms|s)$", metric) else ("higher", "lower")
+    table["verdict"] = np.select(
+        [table["verdict"].notna(), table["equivalent"], ~table["different"], table["difference"] > 0],
+        [table["verdict"].astype(object), "equivalent", "undecided", more],
+        less,
+    )
+    table.attrs = {"metric": metric, "by": keys, "level": level, "baseline": arms.label(wanted)}
+    return table
+
+
+def _native(samples: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(samples, pd.DataFrame) or not (emulated := arms.flag(samples, "emulated")).any():
+        return samples
+    if emulated.all():
+        raise InputError("Every row ran on an emulated CPU, whose times cannot be compared. Measure on real hardware.")
+    message = f"{emulated.sum()} rows ran on an emulated CPU, and are left out of the comparison."
+    warnings.warn(message, LabWarning, stacklevel=3)
+    return samples[~emulated]
+
+
+def _spellings(name: str) -> set[str]:
+    """Keys that two spellings of one algorithm, or of one chain, have in common."""
+    from pqlab import algorithms
+
+    keys = {algorithms.key(name) or name}
+    for role in ("group", "signature", None):
+        with contextlib.suppress(InputError):
+            keys.add(":".join(algorithms.key(algorithms.resolve(part, role).name) for part in name.split(":")))
+    return keys
+
+
+def _equal(one: Any, other: Any) -> bool:
+    return (pd.isna(one) and pd.isna(other)) if pd.isna(one) or pd.isna(other) else bool(one == other)
+
+
+def _matches(arm: arms.Arm, wanted: Mapping[str, Any]) -> bool:
+    return all(_equal(arm.key[column], value) for column, value in wanted.items())
+
+
+def _baseline(baseline: Any, keys: list[str], found: list[arms.Arm]) -> dict[str, Any]:
+    """The baseline as column values, spelt as in the samples."""
+    held = {key: list(pd.unique(pd.Series([arm.key[key] for arm in found], dtype=object))) for key in keys}
+
+    def lookup(column: str, value: Any) -> list[Any]:
+        exact = [each for each in held[column] if _equal(each, value)]
+        if exact or not isinstance(value, str):
+            return exact
+        texts = [each for each in held[column] if isinstance(each, str)]
+        if column in ("algorithm", "group", "signature"):
+            spellings = _spellings(value.strip())
+            return [each for each in texts if spellings & _spellings(each)]
+        return [each for each in texts if each.casefold() == value.strip().casefold()]
+
+    def refuse(value: Any, columns: list[str]) -> InputError:
+        have = "; ".join(f"{column}: {', '.join(map(str, held[column][:20]))}" for column in columns)
+        return InputError(f"The baseline {value!r} was not measured. Choose from {have or 'samples that vary'}.")
+
+    if isinstance(baseline, Mapping) and baseline:
+        for column, value in baseline.items():
+            if not pd.api.types.is_scalar(value) and value is not None or not lookup(column, value):
+                raise refuse(value, [column])
+        return {column: lookup(column, value)[0] for column, value in baseline.items()}
+    if not isinstance(baseline, str):
+        raise InputError(f"baseline is {baseline!r}. Give a name such as 'x25519', or a dict of column values.")
+    hits = {column: lookup(column, baseline) for column in keys if lookup(column, baseline)}
+    if not hits:
+        raise refuse(baseline, keys)
+    column = min(hits, key=lambda name: (len(held[name]) == 1, name not in arms.NAMES, baseline not in hits[name]))
+    return {column: hits[column][0]}
+
+
+def _partner(arm: arms.Arm, bases: list[arms.Arm], conditions: list[str], loose: tuple[str, ...]) -> arms.Arm | None:
+    """The baseline's arm under the same conditions, if exactly one fits."""
+    fits = [base for base in bases if _matches(base, {c: arm.key[c] for c in conditions if c not in loose})]
+    fits = [base for base in fits if len(base.values)] or fits
+    for column in (c for c in conditions if c in loose):
+        fits = [base for base in fits if _equal(base.key[column], arm.key[column])] or fits
+    return fits[0] if len(fits) == 1 else None
+
+
+def _row(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, level: float) -> dict[str, Any]:
+    row: dict[str, Any] = {"n": len(arm.completed), "timeouts": arm.counts["timeout"], "failures": arm.counts["failed"]}
+    row |= {
+        "paired": False,
+        "value_bound": False,
+        "baseline_value_bound": False,
+        "ratio_bound": "",
+        "difference_bound": "",
+    }
+    if not len(arm.values):
+        unsupported = arm.counts["unsupported"] and not arm.counts["failed"]
+        return row | {"verdict": "unsupported" if unsupported else "no data", "note": arm.error}
+    if base is None or not len(base.values):
+        row["value"], row["value_bound"] = bootstrap.quantile(arm, q) if q else (pd.Series(arm.completed).mean(), False)
+        return row | {"verdict": "no baseline", "note": "no single baseline was measured under these conditions"}
+
+    one, other = (
+        bootstrap.estimate(each, resamples, q, level)
+        for each, resamples in zip((arm, base), bootstrap.resample(arm, base), strict=True)
+    )
+    rounds, bound = min(one.rounds, other.rounds), ">=" * one.bound + "<=" * other.bound
+    spread = base.completed.std(ddof=1) if len(base.completed) > 1 and len(arm.completed) else 0
+    row |= {
+        "baseline": arms.label({c: v for c, v in base.key.items() if not _equal(v, arm.key[c])}),
+        "baseline_n": len(base.completed),
+        "baseline_timeouts": base.counts["timeout"],
+        "rounds": rounds,
+        "paired": bool(np.isin(arm.rounds, base.rounds).any()),
+        "value": one.value,
+        "value_bound": one.bound,
+        "baseline_value": other.value,
+        "baseline_value_bound": other.bound,
+        "glass_delta": (arm.completed.mean() - base.completed.mean()) / spread if spread else math.nan,
+    }
+    if one.bound and other.bound:
+        return row | {"note": "both fall among timeouts"}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        test = bootstrap.Spread(one.value - other.value, one.least - other.most, one.most - other.least, rounds, level)
+        row |= {"difference": test.value, "difference_bound": bound, "ratio_bound": bound}
+        row["difference_low"], row["difference_high"] = test.interval
+        if min(arm.values[0], base.values[0]) >= 0 and one.value > 0 and other.value > 0:
+            least, most = np.log(one.least / other.most), np.log(one.most / other.least)
+            test = bootstrap.Spread(math.log(one.value / other.value), least, most, rounds, level)
+            row["ratio"], (row["ratio_low"], row["ratio_high"]) = one.value / other.value, np.exp(test.interval)
+            row["p_equivalent"] = max(test.p_above(-math.log1p(margin)), test.p_below(math.log1p(margin)))
+    row["p"] = np.minimum(1.0, 2 * min(test.p_above(0), test.p_below(0)))
+
+    notes = [f"intervals need {bootstrap.MIN_ROUNDS} rounds"] if rounds < bootstrap.MIN_ROUNDS else []
+    timeouts, failures = (arm.counts[status] + base.counts[status] for status in ("timeout", "failed"))
+    if timeouts and q is None and (arm.censored.any() or base.censored.any()):
+        row["p"] = row["p_equivalent"] = math.nan
+        notes.append(f"not tested: the means leave out {timeouts} timeouts, so compare a quantile")
+    elif timeouts:
+        censored = arm.censored.any() or base.censored.any()
+        notes.append(f"{'glass_delta leaves' if censored else 'all figures leave'} out {timeouts} timeouts")
+    if failures:
+        notes.append(f"{failures} failed attempts are left out")
+    if not row["paired"]:
+        notes.append("not interleaved, so the interval does not cover drift between the two")
+    return row | {"note": "; ".join(notes)}
