@@ -151,7 +151,7 @@ def round_numbers(samples: pd.DataFrame, keep: np.ndarray) -> np.ndarray:
     """A number for each row's (measurement, round), or -1 where it has no round."""
     if "round" not in samples:
         return np.full(keep.sum(), -1)
-    rounds, uniques = pd.factorize(samples["round"].array[keep], sort=True)
+    rounds, uniques = pd.factorize(samples["round"][keep], sort=True)
     if "measurement" not in samples:
         return rounds
     return np.where(rounds < 0, -1, _codes(samples["measurement"], keep)[0] * len(uniques) + rounds)

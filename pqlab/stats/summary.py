@@ -10,7 +10,10 @@ import pandas as pd
 from pqlab.stats import arms, bootstrap
 
 _COUNTS = ["attempts", "n", "failures", "timeouts", "unsupported", "timeout_pct", "rounds"]
-_SPREAD = ["mean", "mean_low", "mean_high", "sd", "cv", "min", "q1", "q3", "max", "iqr", "iqr_bound", "outliers"]
+_SPREAD = [
+    *("mean", "mean_low", "mean_high", "sd", "cv", "min", "max"),
+    *("q1", "q1_bound", "q3", "q3_bound", "iqr", "iqr_bound", "outliers"),
+]
 
 
 def summarize(

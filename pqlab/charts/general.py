@@ -1,0 +1,262 @@
+"""Charts that suit any layer. They aggregate first, so their size does not grow with the number of samples."""
+
+import math
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from pqlab import stats
+from pqlab.charts import style
+from pqlab.errors import InputError
+from pqlab.stats import arms, bootstrap
+
+_BOX = {"p1": 0.01, "p5": 0.05, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95, "p99": 0.99}
+
+
+def _labels(keys: pd.DataFrame) -> list[str]:
+    """A distinct label for each row, from the columns that vary."""
+    varying = [name for name in keys if keys[name].nunique(dropna=False) > 1]
+    shown = keys[varying or [name for name in keys if name in arms.NAMES]]
+    labels = pd.Series([arms.label(shown.iloc[row].to_dict()) for row in range(len(keys))], dtype=object)
+    return [
+        f"{text} ({n + 1})" if n else text for text, n in zip(labels, labels.groupby(labels).cumcount(), strict=True)
+    ]
+
+
+def _named(keys: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({"label": _labels(keys), "family": style.families(keys).to_numpy()})
+
+
+def _split(samples: pd.DataFrame, metric: str, by: arms.Columns) -> tuple[pd.DataFrame, list[arms.Arm]]:
+    keys, found = arms.split(samples, metric, by)
+    table = _named(pd.DataFrame([arm.key for arm in found], index=range(len(found)), columns=keys, dtype=object))
+    table["remark"] = [_remark(sum(arm.counts.values()), *(arm.counts[s] for s in arms.STATUSES[1:])) for arm in found]
+    return table, found
+
+
+def _remark(attempts: int, timeouts: int, failures: int, unsupported: int) -> str:
+    if unsupported == attempts:
+        return "unsupported"
+    counts = {"timed out": timeouts, "failed": failures, "unsupported": unsupported}
+    return ", ".join(f"{count} of {attempts} {what}" for what, count in counts.items() if count)
+
+
+def _heading(text: str, note: str, samples: pd.DataFrame) -> alt.Title:
+    marks = [f"{mark} figures" for mark in ("emulated", "modelled", "published") if arms.flag(samples, mark).any()]
+    return alt.Title(text, subtitle=[note, *([f"Includes {' and '.join(marks)}"] if marks else [])])
+
+
+def _scale(values: Any, log: bool | None, *, zero: bool = True) -> tuple[alt.Scale, alt.Axis]:
+    """Logarithmic when asked, or when the values span more than a factor of 20."""
+    values = np.asarray(values, float)
+    values = values[np.isfinite(values)]
+    if not len(values) or values.min() <= 0 or not (values.max() > 20 * values.min() if log is None else log):
+        return alt.Scale(zero=zero), alt.Axis(tickCount=8)
+    low, high = values.min() / 1.1, values.max() * 1.1
+    steps = (1,) if high > 3000 * low else (1, 2, 5) if high > 8 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 7)
+    ticks = [
+        step * 10.0**power
+        for power in range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
+        for step in steps
+    ]
+    axis = alt.Axis(
+        values=[tick for tick in ticks if low <= tick <= high], format=",~r", labelExpr="format(datum.value, ',~r')"
+    )
+    return alt.Scale(type="log", domain=[low, high], nice=False), axis
+
+
+def _rows(table: pd.DataFrame) -> alt.Chart:
+    y = alt.Y("label:N", title=None, scale=alt.Scale(domain=list(table["label"])))
+    return alt.Chart(table.replace([np.inf, -np.inf], np.nan)).encode(y=y)
+
+
+def _beside(base: alt.Chart, field: str, colour: str, dx: int = 8) -> alt.Chart:
+    return base.mark_text(align="left", dx=dx, color=colour, fontSize=10).encode(
+        x=alt.value(style.WIDTH), text=f"{field}:N"
+    )
+
+
+def _stack(layers: list[alt.Chart], title: alt.Title) -> alt.LayerChart:
+    return alt.LayerChart(layer=layers, title=title, width=style.WIDTH, height=alt.Step(style.ROW))
+
+
+def distribution(
+    samples: pd.DataFrame, metric: str, by: arms.Columns = None, *, log: bool | None = None, title: str | None = None
+) -> alt.LayerChart:
+    """A box for each configuration. A red arrow marks where its timeouts begin."""
+    table, found = _split(samples, metric, by)
+    for name, q in _BOX.items():
+        table[name] = [bootstrap.quantile(arm, q)[0] for arm in found]
+    table["deadline"] = [arm.values[arm.exact] if arm.censored.any() else np.nan for arm in found]
+    scale, axis = _scale(table[[*_BOX, "deadline"]], log)
+    base, colour = _rows(table), style.colour(table["family"])
+
+    def x(field: str) -> alt.X:
+        return alt.X(f"{field}:Q", scale=scale, axis=axis, title=style.title(metric))
+
+    layers = [
+        base.mark_rule(opacity=0.5).encode(x=x("p1"), x2="p99:Q", color=colour),
+        base.mark_rule(strokeWidth=3).encode(x=x("p5"), x2="p95:Q", color=colour),
+        base.mark_bar(height=12).encode(x=x("q1"), x2="q3:Q", color=colour),
+        base.mark_tick(color=style.INK, thickness=1.5, size=16, opacity=1).encode(x=x("median")),
+        base.mark_point(shape="triangle-right", filled=True, color=style.ALERT, size=90, opacity=1).encode(
+            x=x("deadline")
+        ),
+        _beside(base, "remark", style.ALERT),
+    ]
+    note = "Median, quartiles, 5–95% and 1–99%"
+    note += "; what reaches the red arrow lies among timeouts" if table["deadline"].notna().any() else ""
+    return _stack(layers, _heading(title or style.title(metric), note, samples))
+
+
+def ecdf(
+    samples: pd.DataFrame,
+    metric: str,
+    by: arms.Columns = None,
+    *,
+    tail: bool = False,
+    log: bool | None = None,
+    title: str | None = None,
+) -> alt.Chart:
+    """The share of attempts done by each time or, with `tail`, the share still waiting, on a logarithmic axis.
+
+    Timeouts count as never done, so a curve with timeouts ends short.
+    """
+    table, found = _split(samples, metric, by)
+    table["label"] = [
+        f"{label} ({remark})" if remark else label for label, remark in table[["label", "remark"]].to_numpy()
+    ]
+    points = max(4, min(120, 4800 // max(1, len(found))))
+    curves = [pd.DataFrame({"label": [], "value": [], "share": []})]
+    for label, arm in zip(table["label"], found, strict=True):
+        if not arm.exact:
+            continue
+        n = len(arm.values)
+        # Even steps for the body, and ever finer ones for the tail.
+        ranks = np.concatenate(
+            [np.linspace(0, arm.exact - 1, points // 2), arm.exact - np.geomspace(1, arm.exact, points // 2 - 1)]
+        )
+        ranks = np.unique(ranks.round().astype(int))
+        values, shares = arm.values[ranks], (n - ranks) / n if tail else (ranks + 1) / n
+        if arm.censored.any():
+            values = np.append(values, arm.values[arm.exact])
+            shares = np.append(shares, 1 - arm.exact / n if tail else arm.exact / n)
+        curves.append(pd.DataFrame({"label": label, "value": values, "share": shares}))
+    data = pd.concat(curves[1:] or curves, ignore_index=True).reset_index()
+    scale, axis = _scale(data["value"], log, zero=False)
+    y = alt.Y("share:Q", title="Share at least this large" if tail else "Share at or below", axis=alt.Axis(format="~%"))
+    note = "Timeouts count as never done" if any(arm.censored.any() for arm in found) else "Every completed attempt"
+    return (
+        alt.Chart(data, title=_heading(title or style.title(metric), note, samples), width=style.WIDTH, height=260)
+        .mark_line(interpolate="step-before" if tail else "step-after", strokeWidth=1.8)
+        .encode(
+            x=alt.X("value:Q", scale=scale, axis=axis, title=style.title(metric)),
+            y=y.scale(type="log") if tail else y.scale(domain=[0, 1]),
+            order="index:Q",
+            **style.lines("label", table["label"], table["family"]),
+        )
+    )
+
+
+def bars(
+    samples: pd.DataFrame,
+    metric: str,
+    by: arms.Columns = None,
+    *,
+    statistic: str = "median",
+    log: bool | None = None,
+    title: str | None = None,
+) -> alt.LayerChart:
+    """One statistic for each configuration, with its interval. On a logarithmic axis the bars become dots."""
+    q = bootstrap.probability(statistic)
+    name = "mean" if q is None else "median" if q == 0.5 else f"p{100 * q:g}"
+    summary = stats.summarize(samples, metric, by, percentiles=[name] if name[0] == "p" else [])
+    table = _named(summary[summary.attrs["by"]])
+    table[["value", "low", "high"]] = summary[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
+    bounds = summary.get(f"{name}_bound", [False] * len(table))
+    table["text"] = ["≥ " * bool(bound) + _number(value) for value, bound in zip(table["value"], bounds, strict=True)]
+    table["remark"] = [_remark(*row) for row in summary[["attempts", "timeouts", "failures", "unsupported"]].to_numpy()]
+    scale, axis = _scale(table[["value", "low", "high"]], log)
+    x = alt.X("value:Q", scale=scale, axis=axis, title=f"{style.title(metric)}, {name}")
+    base = _rows(table)
+    marks = base.mark_circle(size=90, opacity=1) if scale.to_dict().get("type") == "log" else base.mark_bar(height=14)
+    layers = [
+        marks.encode(x=x, color=style.colour(table["family"])),
+        *_intervals(table, x),
+        _beside(base, "text", style.INK),
+        _beside(base, "remark", style.ALERT, dx=64),
+    ]
+    note = "Lines are 95% intervals" if table["low"].notna().any() else ""
+    return _stack(layers, _heading(title or style.title(metric), note, samples))
+
+
+def _number(value: float) -> str:
+    return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _intervals(table: pd.DataFrame, x: alt.X) -> list[alt.Chart]:
+    """A line for each interval. An end that the samples do not limit runs, dashed, to the edge of the chart."""
+
+    def at(field: str) -> alt.X:
+        moved = x.copy()
+        moved.shorthand = f"{field}:Q"
+        return moved
+
+    ends = table.assign(
+        low=table["low"].where(np.isfinite(table["low"]) & (table["low"] != 0), table["value"]),
+        high=table["high"].where(np.isfinite(table["high"]), table["value"]),
+        up=table["value"].where(table["high"] == np.inf),
+        down=table["value"].where(table["low"].isin([0, -np.inf]) & (table["value"] > table["low"])),
+    )
+    base = _rows(ends)
+    dashed = base.mark_rule(color=style.MUTED, strokeDash=[3, 3])
+    return [
+        base.mark_rule(color=style.INK, strokeWidth=1.5).encode(x=at("low"), x2="high:Q"),
+        dashed.encode(x=at("up"), x2=alt.value(style.WIDTH)),
+        dashed.encode(x=at("down"), x2=alt.value(0)),
+    ]
+
+
+def forest(comparison: pd.DataFrame, *, title: str | None = None) -> alt.LayerChart:
+    """The ratios in a table from `pqlab.compare`, with their intervals, verdicts and the margin of equivalence."""
+    if not {"ratio", "ratio_low", "ratio_high", "verdict", "baseline"} <= set(getattr(comparison, "columns", ())):
+        raise InputError("forest draws the table that pqlab.compare returns. Pass it that, with all its columns.")
+    rows = comparison.reset_index(drop=True)
+    table = _named(rows.iloc[:, : list(rows.columns).index("baseline")])
+    table[["value", "low", "high"]] = rows[["ratio", "ratio_low", "ratio_high"]].to_numpy(float)
+    table["text"] = [
+        ("" if pd.isna(row.ratio) else f"{ {'>=': '≥ ', '<=': '≤ '}.get(row.ratio_bound, '') }{_number(row.ratio)}× ")
+        + row.verdict
+        for row in rows.itertuples()
+    ]
+    table["remark"] = [
+        ", ".join(f"{count:.0f} {what}" for what, count in counts.items() if count > 0)
+        for row in rows.itertuples()
+        for counts in [
+            {"timed out": row.timeouts, "timed out in the baseline": row.baseline_timeouts, "failed": row.failures}
+        ]
+    ]
+    factor = 1 + (float(rows["margin"].max()) if len(rows) else 0.05)
+    ratios = table[["value", "low", "high"]].to_numpy().ravel()
+    scale, axis = _scale([1 / factor, factor, *ratios[ratios > 0]], True)
+    what = f"{', '.join(rows['statistic'].unique())} {comparison.attrs.get('metric', '')}".strip()
+    x = alt.X(
+        "value:Q",
+        scale=scale,
+        axis=axis,
+        title=f"Ratio of {what} to {comparison.attrs.get('baseline', 'the baseline')}",
+    )
+    band = alt.Chart(pd.DataFrame({"value": [1 / factor], "to": [factor]})).mark_rect(color=style.MUTED, opacity=0.15)
+    base = _rows(table)
+    layers = [
+        band.encode(x=x, x2="to:Q"),
+        alt.Chart(pd.DataFrame({"value": [1]})).mark_rule(color=style.MUTED).encode(x=x),
+        base.mark_circle(size=90, opacity=1).encode(x=x, color=style.colour(table["family"])),
+        *_intervals(table, x),
+        _beside(base, "text", style.INK),
+        _beside(base, "remark", style.ALERT, dx=110),
+    ]
+    note = f"Lines are {comparison.attrs.get('level', 0.95):.0%} intervals; the band is the {factor - 1:.0%} margin of equivalence"
+    return _stack(layers, _heading(title or "Against the baseline", note, rows))
