@@ -2,12 +2,16 @@
 PREFIX ?= /opt/pqlab
 CFLAGS = -std=gnu17 -O2 -g -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -I/opt/liboqs/include $(SANITIZE)
 LDFLAGS = -L/opt/liboqs/lib -Wl,-rpath,/opt/liboqs/lib
-TARGETS = $(patsubst tools/%,$(PREFIX)/tools/%,$(wildcard tools/*.py))
+TARGETS = $(PREFIX)/etc/versions $(patsubst tools/%,$(PREFIX)/tools/%,$(wildcard tools/*.py))
 
 .DEFAULT_GOAL = all
 include $(wildcard */build.mk)
 
 all: $(TARGETS)
+
+$(PREFIX)/etc/versions: | $(PREFIX)/etc
+	dpkg-query -W openssl openvpn nginx tshark valgrind gcc >$@
+	sed -n 's/^Version: /liboqs\t/p' /opt/liboqs/lib/pkgconfig/liboqs.pc >>$@
 
 $(PREFIX)/tools/%: tools/% | $(PREFIX)/tools
 	cp $< $@

@@ -1,0 +1,174 @@
+"""What every measuring call shares: checked arguments, the host's lock, progress, provenance and rescue."""
+
+import contextlib
+import contextvars
+import datetime
+import numbers
+import re
+import secrets
+import sys
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+import pqlab
+from pqlab import hosts, paths, results
+from pqlab.errors import HostError, InputError, LabWarning
+from pqlab.hosts import Endpoint, Host
+
+COMMON = ["run", "measurement", "layer", "host", "arch", "emulated", "round", "warmup", "status", "error"]
+# Called with (done, total) in place of the progress bar. It may raise KeyboardInterrupt to cancel.
+observer: contextvars.ContextVar[Callable[[int, int], None] | None] = contextvars.ContextVar("observer", default=None)
+
+
+def count(value: Any, name: str, limit: int = 10_000_000, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value).is_integer():
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    if not least <= float(value) <= limit:
+        raise InputError(f"{name} must be from {least} to {limit:,}, not {value}.")
+    return int(float(value))
+
+
+def names(value: str | Iterable[Any]) -> list[Any]:
+    """A list, from a list or from the text that papermill's -p passes: "a, b" or "['a', 'b']"."""
+    if isinstance(value, str):
+        value = filter(None, (word.strip("'\" \t\r") for word in re.split(r"[,;\n]", value.strip().strip("[]"))))
+    elif not isinstance(value, Iterable):
+        raise InputError(f"Expected a name or a list of names, not {value!r}.")
+    if not (found := list(value)):
+        raise InputError("The list of names is empty. Name at least one.")
+    return found
+
+
+def split(n: int, rounds: int) -> list[int]:
+    """Each round's share of n attempts. No round is empty."""
+    rounds = min(n, rounds)
+    return [n // rounds + (index < n % rounds) for index in range(rounds)]
+
+
+class Run:
+    """One measuring call. Rows added before a fault or an interrupt are saved, and the message says where."""
+
+    def __init__(
+        self,
+        layer: str,
+        host: str | Host | None,
+        parameters: dict[str, Any],
+        label: str | None = None,
+        seed: int | None = None,
+        total: int = 0,
+    ) -> None:
+        self.seed = secrets.randbits(32) if seed is None else count(seed, "seed", 2**53, least=0)
+        self.layer, self.parameters, self.total = layer, parameters, total
+        self.host = hosts.get(host)
+        self.id = uuid.uuid4().hex[:16]
+        self.label = "" if label is None else str(label)
+        self.rng = np.random.default_rng(self.seed)
+        self.notes: dict[str, Any] = {}
+        self._endpoints: dict[str, dict[str, Any]] = {}
+        self._warnings: list[str] = []
+        self._parts: list[pd.DataFrame] = []
+        self._done = 0
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self.host.prepare()
+            stack.enter_context(self.host.exclusive())
+            if observer.get() is None:
+                from tqdm.auto import tqdm
+
+                quiet = not sys.stderr.isatty() and "ipykernel" not in sys.modules
+                bar = tqdm(total=self.total, desc=self.layer, unit="", leave=False, disable=quiet, mininterval=0.5)
+                self._bar = stack.enter_context(bar)
+            self._started = time.time()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._stack.close()
+        self._ended = time.time()
+        if error is None or not self._parts:
+            return
+        self._warnings.append(f"Unfinished: {self._done} of {self.total} attempts were made.")
+        try:
+            folder = results.save(self._collect(()), paths.cache() / "unfinished" / self.id)
+            kept = f"The {self._done} attempts made so far are kept: pqlab.load({str(folder)!r})."
+        except (OSError, pqlab.LabError) as reason:
+            kept = f"The {self._done} attempts made so far could not be saved: {reason}"
+        if isinstance(error, HostError):
+            error.args = (f"{error} {kept}",)
+        else:
+            print(kept, file=sys.stderr)
+
+    def describe(self, **endpoints: Endpoint) -> None:
+        self._endpoints |= {role: endpoint.facts | {"cpus": endpoint.cpus} for role, endpoint in endpoints.items()}
+        for caution in self.host.cautions:
+            self.warn(caution)
+        if any(facts["emulated"] for facts in self._endpoints.values()):
+            self.warn("This CPU is emulated: the times say nothing about real hardware, and comparisons leave them out.")
+        if not all(facts["own_core"] for facts in self._endpoints.values()):
+            self.warn("Client and server share 1 core, so each waits for the other. Use a host with at least 2.")
+
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.append(text)
+
+    def add(self, rows: pd.DataFrame | list[dict[str, Any]]) -> None:
+        part, counted = pd.DataFrame(rows), 0
+        if len(part):
+            self._parts.append(part)
+            counted = len(part) - int(part["warmup"].sum())
+        self._done += counted
+        if watch := observer.get():
+            watch(self._done, self.total)
+        else:
+            self._bar.update(counted)
+
+    def samples(self, metric: str, columns: Sequence[str] = ()) -> pd.DataFrame:
+        """All rows, with at least `columns`. Gives the run's warnings, those on the noise in `metric` among them."""
+        samples = self._collect([*columns, metric])
+        for text in pqlab.stats.noise_warnings(samples, metric):
+            self.warn(text)
+        results.register(self._manifest())
+        for text in self._warnings:
+            warnings.warn(text, LabWarning, stacklevel=3)
+        return samples
+
+    def _collect(self, columns: Sequence[str]) -> pd.DataFrame:
+        samples = pd.concat(self._parts, ignore_index=True) if self._parts else pd.DataFrame()
+        samples = samples.reindex(columns=list(dict.fromkeys([*COMMON, *columns, *samples.columns])))
+        facts = self._endpoints.values()
+        results.register(self._manifest())
+        return samples.assign(
+            run=self.label,
+            measurement=self.id,
+            layer=self.layer,
+            host=self.host.name,
+            arch="/".join(dict.fromkeys(each["arch"] for each in facts)),
+            emulated=any(each["emulated"] for each in facts),
+            error=samples["error"].fillna("").astype(str),
+        ).infer_objects()
+
+    def _manifest(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "pqlab": pqlab.__version__,
+            "layer": self.layer,
+            "run": self.label,
+            "host": self.host.name,
+            "toolbox": self.host.fingerprint(),
+            "started": datetime.datetime.fromtimestamp(self._started, datetime.UTC).isoformat(timespec="seconds"),
+            "duration_s": round(self._ended - self._started, 3),
+            "parameters": self.parameters,
+            "seed": self.seed,
+            "endpoints": self._endpoints,
+            "notes": self.notes,
+            "warnings": list(self._warnings),
+        }
