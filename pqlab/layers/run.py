@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import datetime
 import numbers
+import os
 import re
 import secrets
 import sys
@@ -67,6 +68,8 @@ class Run:
         self.seed = secrets.randbits(32) if seed is None else count(seed, "seed", 2**53, least=0)
         self.layer, self.parameters, self.total = layer, parameters, total
         self.host = hosts.get(host)
+        machine = os.environ.get("PQLAB_MACHINE")  # a fleet's workers all call their host by the same name
+        self._where = f"{self.host.name}@{machine}" if machine else self.host.name
         self.id = uuid.uuid4().hex[:16]
         self.label = "" if label is None else str(label)
         self.rng = np.random.default_rng(self.seed)
@@ -150,7 +153,7 @@ class Run:
             run=self.label,
             measurement=self.id,
             layer=self.layer,
-            host=self.host.name,
+            host=self._where,
             arch="/".join(dict.fromkeys(each["arch"] for each in facts)),
             emulated=any(each["emulated"] for each in facts),
             error=samples["error"].fillna("").astype(str),
@@ -162,7 +165,7 @@ class Run:
             "pqlab": pqlab.__version__,
             "layer": self.layer,
             "run": self.label,
-            "host": self.host.name,
+            "host": self._where,
             "toolbox": self.host.fingerprint(),
             "started": datetime.datetime.fromtimestamp(self._started, datetime.UTC).isoformat(timespec="seconds"),
             "duration_s": round(self._ended - self._started, 3),

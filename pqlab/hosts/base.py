@@ -1,0 +1,156 @@
+"""The contract that every kind of host keeps."""
+
+import abc
+import contextlib
+import errno
+import hashlib
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import ClassVar
+
+from pqlab import providers
+from pqlab.errors import HostError, InputError
+from pqlab.hosts import toolbox
+from pqlab.hosts.endpoint import Endpoint
+
+FIRST_PORT = 4433
+PORT_LIMIT = 10_000
+# For each endpoint of a pair: remember nothing between connections, and back off as most servers do.
+SYSCTLS = {
+    "net.ipv4.tcp_no_metrics_save": "1",
+    "net.ipv4.tcp_syn_linear_timeouts": "0",
+    "net.ipv4.tcp_tw_reuse": "1",
+    "net.ipv4.ip_local_port_range": "32768 65535",
+    "net.ipv6.conf.all.disable_ipv6": "1",
+    "net.ipv6.conf.default.disable_ipv6": "1",
+}
+# By name, functions that try once to take a lock, and leave its release on the stack.
+Locks = dict[str, Callable[[ExitStack], bool]]
+
+
+class Host(abc.ABC):
+    """A place where endpoints run. Layers use `single`, `pair` and the `can_` flags, and never ask for its kind."""
+
+    kind: ClassVar[str]
+    can_shape = can_capture = can_tunnel = True
+    split = False  # client and server are on two machines
+    emulated = False
+    cautions: Sequence[str] = ()  # become warnings of each run
+    _held: ClassVar[dict[str, int]] = {}  # lock name → the thread that holds it
+
+    def __init__(self, name: str, cores: Sequence[int] = (), oqsprovider: str | None = None) -> None:
+        self.name, self.cores = name, list(cores)
+        self.oqsprovider = oqsprovider or os.environ.get("PQLAB_OQSPROVIDER") or None
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} host {self.name!r}>"
+
+    @property
+    def extended(self) -> bool:
+        """Whether it may have algorithms that the catalogue does not know."""
+        return self.oqsprovider is not None
+
+    @abc.abstractmethod
+    def ready(self, full: bool = False) -> bool:
+        """Whether the toolbox is there already."""
+
+    @abc.abstractmethod
+    def prepare(self, full: bool = False) -> None:
+        """Builds the toolbox unless it is there."""
+
+    @abc.abstractmethod
+    def _single(self, full: bool, network: bool) -> AbstractContextManager[Endpoint]: ...
+
+    @abc.abstractmethod
+    def _pair(self, full: bool, ports: int, tunnel: bool) -> AbstractContextManager[tuple[Endpoint, Endpoint]]: ...
+
+    @contextlib.contextmanager
+    def single(self, full: bool = False, network: bool = False) -> Iterator[Endpoint]:
+        """One endpoint, with no network or with that of the machine."""
+        with self._single(self._provide(full), network) as box:
+            self._equip(box)
+            yield box
+
+    @contextlib.contextmanager
+    def pair(self, ports: int = 1, tunnel: bool = False, full: bool = False) -> Iterator[tuple[Endpoint, Endpoint]]:
+        """A client and a server that reach each other, on `server.ports`."""
+        if ports > PORT_LIMIT:
+            raise InputError(f"{ports} combinations are over the limit of {PORT_LIMIT} in one call. Split them up.")
+        with self._pair(self._provide(full), ports, tunnel) as (client, server):
+            self._equip(client)
+            self._equip(server)
+            yield client, server
+
+    def _provide(self, full: bool) -> bool:
+        full = self.module() is not None or full  # oqs-provider may link to all of liboqs
+        self.prepare(full)
+        return full
+
+    def _equip(self, endpoint: Endpoint) -> None:
+        endpoint.facts |= {"emulated": self.emulated, "host_kind": self.kind, "toolbox": self.fingerprint()}
+        providers.setup(endpoint, self.module())
+
+    def module(self) -> bytes | None:
+        """The oqs-provider module that this host was given."""
+        if self.oqsprovider is None:
+            return None
+        path = Path(self.oqsprovider).expanduser()
+        if not path.is_file():
+            raise HostError(f"No oqs-provider module at {path}. Name its oqsprovider.so, or a Docker host's image.")
+        return path.read_bytes()
+
+    def fingerprint(self) -> str:
+        """Changes whenever the code in the endpoints does."""
+        module = self.module()
+        return toolbox.digest() + (f"+{hashlib.sha256(module).hexdigest()[:8]}" if module else "")
+
+    def clean(self) -> list[str]:
+        """Removes what this user's dead runs left, and names it."""
+        return []
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keeps other measurements off the machine, whoever starts them; waits for one that is under way."""
+        # A batch holds the locks for the notebooks that it runs. Taken in order, two takers cannot block each other.
+        locks = {} if os.environ.get("PQLAB_LOCK_HELD") else self._locks()
+        with ExitStack() as stack:
+            for name, take in sorted(locks.items()):
+                if self._held.get(name) == threading.get_ident():
+                    continue
+                if not take(stack):
+                    print(f"Waiting: another measurement is under way on host {self.name}.", file=sys.stderr, flush=True)
+                    while not take(stack):
+                        time.sleep(1)
+                self._held[name] = threading.get_ident()
+                stack.callback(self._held.pop, name)
+            yield
+
+    def _locks(self) -> Locks:
+        return {"": _lock_this_machine} if sys.platform == "linux" else {}
+
+
+def _lock_this_machine(stack: ExitStack) -> bool:
+    """An abstract socket: every user sees it, and it goes when its process does."""
+    lock = socket.socket(socket.AF_UNIX)
+    try:
+        lock.bind("\0pqlab-measuring")
+    except OSError as error:
+        lock.close()
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return False
+    stack.enter_context(lock)
+    return True
+
+
+def introduce(client: Endpoint, server: Endpoint, macs: Sequence[str], ports: int) -> None:
+    """Gives each end of a private network the other's hardware address, so that no timer ever waits for ARP."""
+    for here, there, mac in ((client, server, macs[1]), (server, client, macs[0])):
+        here.run(["ip", "neigh", "replace", there.address, "lladdr", mac, "nud", "permanent", "dev", here.interface])
+    server.ports = list(range(FIRST_PORT, FIRST_PORT + ports))

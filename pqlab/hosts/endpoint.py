@@ -1,0 +1,187 @@
+"""One end of a measurement. Whatever the host, it is a byte stream to environments/tools/agent.py."""
+
+import itertools
+import json
+import struct
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from subprocess import CompletedProcess
+from typing import Any, Protocol
+
+from pqlab.errors import HostError
+
+AGENT = ["/usr/bin/python3", "-BES", "/opt/pqlab/tools/agent.py"]
+ENVIRONMENT = {
+    "PATH": "/opt/pqlab/bin:/opt/liboqs/bin:/usr/sbin:/usr/bin",
+    "LD_LIBRARY_PATH": "/opt/liboqs/lib",
+    "LANG": "C.UTF-8",
+    "OQS_INSTALL_PATH": "/opt/liboqs",
+    "PYOQS_VERSION": "never",  # no release has this name, so liboqs-python cannot clone and compile one
+}
+PATIENCE_S = 60  # beyond a call's own timeout, before the host counts as lost
+CHUNK = 1 << 22
+
+Command = Sequence[str | int | float | Path]
+
+
+class Stream(Protocol):
+    def sendall(self, data: bytes, /) -> None: ...
+    def recv(self, size: int, /) -> bytes: ...
+    def settimeout(self, seconds: float, /) -> None: ...
+    def close(self) -> None: ...
+
+
+class Endpoint:
+    """Runs commands and holds files. Relative names are in `folder`, which goes when the endpoint does."""
+
+    def __init__(self, role: str, stream: Stream) -> None:
+        self.role = role
+        self.address = "127.0.0.1"
+        self.interface = "eth0"
+        self.ports: list[int] = []
+        self.env = dict(ENVIRONMENT)
+        self._stream = stream
+        self._received = bytearray()
+        self._ids = itertools.count()
+        self._calling = threading.Lock()
+
+    def greet(self, index: int, count: int, cores: Sequence[int]) -> None:
+        hello, _ = self.call("hello", index=index, count=count, cores=list(cores))
+        self.pid: int = hello["pid"]
+        self.folder: str = hello["folder"]
+        self.cpus: list[int] = hello["cpus"]
+        self.spare_cpus: list[int] = hello["spare_cpus"]
+        self.facts: dict[str, Any] = hello["facts"]
+
+    def call(self, call: str, data: bytes = b"", /, **arguments: Any) -> tuple[Any, bytes]:
+        with self._calling:
+            request = {"id": next(self._ids), "call": call, "arguments": arguments}
+            head = json.dumps(request).encode()
+            try:
+                self._stream.settimeout(arguments.get("timeout", 0) + PATIENCE_S)
+                self._stream.sendall(struct.pack("!II", len(head), len(data)) + head + data)
+                reply, data = self._receive()
+                while reply["id"] != request["id"]:  # the answer to an interrupted call
+                    reply, data = self._receive()
+            except OSError as error:
+                self._stream.close()
+                raise HostError(
+                    f"Lost the {self.role} endpoint ({error}). It was stopped, or the connection to its host dropped: "
+                    "check the host with `pqlab doctor`, then measure again."
+                ) from None
+        if "error" in reply:
+            cure = " Free some space on the host." if "No space left" in reply["error"] else ""
+            raise HostError(f"In the {self.role} endpoint: {reply['error']}.{cure}")
+        return reply["value"], data
+
+    def _receive(self) -> tuple[dict[str, Any], bytes]:
+        self._fill(8)
+        head, size = struct.unpack("!II", self._received[:8])
+        self._fill(end := 8 + head + size)
+        reply, data = json.loads(self._received[8 : 8 + head]), bytes(self._received[8 + head : end])
+        del self._received[:end]
+        return reply, data
+
+    def _fill(self, size: int) -> None:
+        while len(self._received) < size:
+            if not (more := self._stream.recv(1 << 18)):
+                raise ConnectionError("it stopped answering")
+            self._received += more
+
+    def command(self, argv: Command, env: dict[str, str] | None, cpus: Sequence[int] | None) -> dict[str, Any]:
+        return {"argv": [str(word) for word in argv], "env": self.env | (env or {}), "cpus": list(cpus or self.cpus)}
+
+    def run(
+        self,
+        argv: Command,
+        input: str = "",
+        env: dict[str, str] | None = None,
+        timeout: float = 60,
+        check: bool = True,
+        cpus: Sequence[int] | None = None,
+    ) -> CompletedProcess[str]:
+        command = self.command(argv, env, cpus)
+        reply, data = self.call("run", input.encode(), timeout=timeout, **command)
+        out, err = (part.decode(errors="replace") for part in (data[: reply["split"]], data[reply["split"] :]))
+        if check and reply["code"]:
+            raise HostError(f"{argv[0]} failed in the {self.role} endpoint: {(err or out).strip()[-2000:]}")
+        return CompletedProcess(command["argv"], reply["code"], out, err)
+
+    def start(self, argv: Command, env: dict[str, str] | None = None, cpus: Sequence[int] | None = None) -> "Process":
+        reply, _ = self.call("start", **self.command(argv, env, cpus))
+        return Process(self, str(argv[0]), reply["pid"], reply["log"])
+
+    def put(self, name: str, content: bytes | str | Path) -> None:
+        if not isinstance(content, Path):
+            self.call("write", content.encode() if isinstance(content, str) else content, name=name, append=False)
+            return
+        with content.open("rb") as file:
+            self.put(name, file.read(CHUNK))
+            while chunk := file.read(CHUNK):
+                self.call("write", chunk, name=name, append=True)
+
+    def get(self, name: str, offset: int = 0) -> bytes:
+        return self.call("read", name=name, offset=offset, size=-1)[1]
+
+    def download(self, name: str, path: Path) -> None:
+        with path.open("wb") as file:
+            while chunk := self.call("read", name=name, offset=file.tell(), size=CHUNK)[1]:
+                file.write(chunk)
+
+
+class Process:
+    """A command in the background. Its output goes to files, so that it wakes nobody while it is measured."""
+
+    def __init__(self, endpoint: Endpoint, name: str, pid: int, log: str) -> None:
+        self.endpoint, self.name, self.pid = endpoint, name, pid
+        self._log = log
+        self._offset = 0
+
+    def wait(self, timeout: float) -> int | None:
+        """The exit code, or None if it is still running after `timeout` seconds."""
+        return self.endpoint.call("wait", pid=self.pid, timeout=timeout)[0]
+
+    def read(self) -> str:
+        """The whole lines of standard output that are new since the last call."""
+        data = self.endpoint.get(f"{self._log}.out", self._offset)
+        data = data[: data.rfind(b"\n") + 1]
+        self._offset += len(data)
+        return data.decode(errors="replace")
+
+    def errors(self) -> str:
+        return self.endpoint.get(f"{self._log}.err").decode(errors="replace")
+
+    def wait_for(self, text: str, timeout: float = 10) -> None:
+        if not self.endpoint.call("wait_for", text.encode(), pid=self.pid, timeout=timeout)[0]:
+            what = f"was not ready within {timeout:g} s" if self.wait(0) is None else "ended before it was ready"
+            said = (self.errors() or self.read()).strip()[-2000:]
+            raise HostError(f"{self.name} {what} in the {self.endpoint.role} endpoint: {said}")
+
+    def stop(self, signal: str = "TERM") -> int:
+        for name in (signal, "KILL"):
+            self.endpoint.call("kill", pid=self.pid, name=name)
+            if (code := self.wait(10)) is not None:
+                return code
+        raise HostError(f"{self.name} would not stop in the {self.endpoint.role} endpoint.")
+
+    def cpu_seconds(self) -> float:
+        """CPU time so far, children included. Ask before it stops."""
+        return self.endpoint.call("cpu_seconds", pid=self.pid)[0]
+
+
+class Conversation:
+    """A command whose input and output pass through as they come."""
+
+    def __init__(self, endpoint: Endpoint, argv: Command, terminal: tuple[int, int] | None = None) -> None:
+        command = endpoint.command(argv, None, endpoint.cpus + endpoint.spare_cpus)
+        self._endpoint = endpoint
+        self._pid, _ = endpoint.call("converse", terminal=terminal, **command)
+        self.unsent = b""
+
+    def exchange(self, data: bytes = b"", end: bool = False) -> tuple[bytes, bytes, int | None]:
+        """Sends `data`; returns new output, new errors and, once there is no more of either, the exit code."""
+        self.unsent += data
+        reply, said = self._endpoint.call("exchange", self.unsent, pid=self._pid, end=end, timeout=0.03)
+        self.unsent = self.unsent[reply["taken"] :]
+        return said[: reply["split"]], said[reply["split"] :], reply["code"]

@@ -1,0 +1,161 @@
+"""The toolbox in a cache folder, with each endpoint in namespaces of its own. Needs no engine, and no root."""
+
+import contextlib
+import functools
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tarfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+from pqlab.errors import Unavailable
+from pqlab.hosts import owner, toolbox
+from pqlab.hosts.agents import agents
+from pqlab.hosts.base import SYSCTLS, Host, introduce
+from pqlab.hosts.endpoint import AGENT, ENVIRONMENT, Endpoint
+
+ADDRESSES = ("10.99.0.1", "10.99.0.2")
+MACS = ("02:70:71:00:00:01", "02:70:71:00:00:02")
+Binds = list[tuple[Path, str, bool]]  # a path here, its place in the toolbox, and whether it is writable
+
+
+@functools.cache
+def _unshare() -> list[str]:
+    """The command that gives us namespaces here."""
+    if sys.platform != "linux" or not shutil.which("unshare"):
+        raise Unavailable("The local host needs Linux and util-linux. Install and start Docker instead.")
+    user = [] if os.getuid() == 0 else ["--user", "--map-current-user", "--keep-caps"]
+    command = ["unshare", *user, "--mount", "--pid", "--kill-child"]
+    trial = subprocess.run([*command, "--net", "--mount-proc", "true"], capture_output=True, text=True)
+    if trial.returncode:
+        raise Unavailable(
+            f"The local host needs namespaces, and this machine refuses them ({trial.stderr.strip()}). Start Docker, "
+            "or allow them: `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` on Ubuntu, "
+            "`sudo sysctl user.max_user_namespaces=10000` elsewhere. In a container, add CAP_SYS_ADMIN."
+        )
+    return command
+
+
+def _enter(root: Path, binds: Binds, command: list[str], streams: Sequence[int] = (), network: bool = False) -> list[str]:
+    plan = {"root": root, "binds": binds, "command": command, "streams": streams, "network": network}
+    plan |= {"env": ENVIRONMENT, "sysctls": {} if network else SYSCTLS}
+    script = str(Path(__file__).with_name("enter.py"))
+    return [*_unshare(), sys.executable, "-IS", script, json.dumps(plan, default=str)]
+
+
+def _unpack(tar: IO[bytes], root: Path) -> None:
+    with toolbox.making(root) as partial:
+        partial.mkdir()
+        plain = ["--no-same-owner", "--no-same-permissions", "--anchored", "--exclude=./dev/*", "--exclude=dev/*"]
+        with subprocess.Popen(["tar", "-xC", partial, *plain], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            assert process.stdin
+            with contextlib.suppress(BrokenPipeError):  # tar says why
+                shutil.copyfileobj(tar, process.stdin)
+            errors = process.communicate()[1]
+        if process.returncode:
+            raise toolbox.failed(errors.decode()[-1000:])
+        for name in ("hosts", "resolv.conf"):
+            (partial / "etc" / name).touch()
+
+
+def _install(what: str, stage: list[str], root: Path, into: Path, binds: Binds, liboqs: Path | None = None) -> None:
+    into.mkdir()
+    target = "/opt/pqlab" if stage[0] == "lab" else "/opt/liboqs"
+    with toolbox.context(liboqs) as sources, owner.scratch() as tmp:
+        binds = [*binds, (into, target, True), (sources, "/src", False), (tmp, "/tmp", True)]
+        toolbox.build_step(what, _enter(root, binds, ["/bin/sh", "/src/install.sh", *stage]))
+
+
+class LocalHost(Host):
+    kind = "local"
+
+    def __init__(self, name: str = "local", cores: Sequence[int] = (), oqsprovider: str | None = None) -> None:
+        super().__init__(name, cores, oqsprovider)
+        _unshare()
+        self.arch = toolbox.debian_arch(platform.machine())
+        self.can_tunnel = os.access("/dev/net/tun", os.R_OK | os.W_OK)
+
+    def _loaded(self, full: bool) -> Path:
+        return toolbox.store() / f"loaded-{toolbox.name(full, self.arch)}"
+
+    def _parts(self, full: bool) -> tuple[Path, Path, Path]:
+        """The folders that become /, /opt/liboqs and /opt/pqlab."""
+        if (loaded := self._loaded(full)).exists():
+            return loaded, loaded / "opt/liboqs", loaded / "opt/pqlab"
+        system, liboqs = toolbox.system_tar(self.arch), toolbox.liboqs_tar(full, self.arch)
+        return system.with_suffix(""), liboqs.with_suffix(""), toolbox.store() / f"lab-{toolbox.digest()}-{self.arch}"
+
+    def ready(self, full: bool = False) -> bool:
+        return all(part.exists() for part in self._parts(full))
+
+    def prepare(self, full: bool = False) -> None:
+        if self.ready(full):
+            return
+        system, liboqs, lab = self._parts(full)
+        compiled = toolbox.liboqs_tar(full, self.arch)
+        with toolbox.building(system.name):
+            if not system.exists():
+                with toolbox.bootstrap(self.arch).open("rb") as tar:
+                    _unpack(tar, system)
+        with toolbox.building(liboqs.name):
+            if not liboqs.exists():
+                what = "unpacking liboqs" if compiled.exists() else f"compiling liboqs (about {8 if full else 2} minutes)"
+                with toolbox.making(liboqs) as partial:
+                    _install(what, ["liboqs", toolbox.liboqs_set(full)], system, partial, [], compiled)
+                    with toolbox.making(compiled) as path, tarfile.open(path, "w") as archive:
+                        archive.add(partial, "liboqs")
+        with toolbox.building(lab.name):
+            if not lab.exists():
+                with toolbox.making(lab) as partial:
+                    _install("compiling the lab's tools", ["lab"], system, partial, [(liboqs, "/opt/liboqs", False)])
+
+    def export(self, full: bool, file: IO[bytes]) -> None:
+        """Writes the toolbox's files as one tar stream."""
+        system, liboqs, lab = self._parts(full)
+
+        def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
+            return member.replace(uid=0, gid=0, uname="", gname="", mode=member.mode | 0o444, deep=False)
+
+        with tarfile.open(fileobj=file, mode="w|") as archive:
+            archive.add(system, ".", filter=lambda member: None if member.name.startswith("./opt/") else plain(member))
+            archive.add(liboqs, "./opt/liboqs", filter=plain)
+            archive.add(lab, "./opt/pqlab", filter=plain)
+
+    def adopt(self, full: bool, file: IO[bytes]) -> None:
+        """Takes the toolbox from a tar stream."""
+        with toolbox.building(self._loaded(full).name):
+            if not self._loaded(full).exists():
+                _unpack(file, self._loaded(full))
+
+    @contextlib.contextmanager
+    def _start(self, roles: Sequence[str], full: bool, network: bool, binds: Binds) -> Iterator[list[Endpoint]]:
+        root, liboqs, lab = self._parts(full)
+        binds = [(liboqs, "/opt/liboqs", False), (lab, "/opt/pqlab", False), *binds]
+        if network:
+            binds += [(Path(name), name, False) for name in ("/etc/hosts", "/etc/resolv.conf") if os.path.exists(name)]
+        with agents(roles, lambda streams: _enter(root, binds, [*AGENT, "/tmp"], streams, network), self.cores) as ends:
+            for endpoint in [] if network else ends:
+                endpoint.run(["ip", "link", "set", "lo", "up"])
+            yield ends
+
+    @contextlib.contextmanager
+    def _single(self, full: bool, network: bool) -> Iterator[Endpoint]:
+        # On disk, since a capture to analyse may be larger than memory.
+        with owner.scratch() as tmp, self._start(["toolbox"], full, network, [(tmp, "/tmp", True)]) as (box,):
+            yield box
+
+    @contextlib.contextmanager
+    def _pair(self, full: bool, ports: int, tunnel: bool) -> Iterator[tuple[Endpoint, Endpoint]]:
+        with self._start(["client", "server"], full, False, []) as (client, server):
+            peer = ["peer", "name", "eth0", "address", MACS[1], "netns", str(server.pid)]
+            client.run(["ip", "link", "add", "eth0", "address", MACS[0], "type", "veth", *peer])
+            for endpoint, address in zip((client, server), ADDRESSES, strict=True):
+                endpoint.address = address
+                endpoint.run(["ip", "-batch", "-"], f"addr add {address}/24 dev eth0\nlink set eth0 up\n")
+            introduce(client, server, MACS, ports)
+            yield client, server

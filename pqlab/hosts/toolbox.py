@@ -1,0 +1,201 @@
+"""The toolbox's sources, their hashes, and the pieces that every kind of host shares through the cache."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import shutil
+import ssl
+import subprocess
+import sys
+import tomllib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import filelock
+from tqdm import tqdm
+
+from pqlab import paths
+from pqlab.errors import HostError, Unavailable
+from pqlab.hosts import owner
+
+ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+
+
+def debian_arch(machine: str) -> str:
+    if machine not in ARCHITECTURES:
+        raise Unavailable(f"pqlab runs on 64-bit x86 and ARM, and this host is {machine}. Install a 64-bit system.")
+    return ARCHITECTURES[machine]
+
+
+def _sources() -> list[Path]:
+    files = (path.relative_to(paths.ENVIRONMENTS) for path in paths.ENVIRONMENTS.rglob("*") if path.is_file())
+    return sorted(path for path in files if not any(part.startswith((".", "__")) for part in path.parts))
+
+
+@functools.cache
+def digest() -> str:
+    total = hashlib.sha256()
+    for path in _sources():
+        total.update(path.as_posix().encode() + (paths.ENVIRONMENTS / path).read_bytes())
+    return total.hexdigest()[:12]
+
+
+def stage_name(stage: str, *variant: str) -> str:
+    """Names a stage of install.sh by its text, so that a change to our C does not compile liboqs again."""
+    text = (paths.ENVIRONMENTS / "install.sh").read_text().partition(f"\n{stage}() {{")[2].partition("\n}\n\n")[0]
+    return "-".join([stage, hashlib.sha256(text.encode()).hexdigest()[:12], *variant])
+
+
+def liboqs_set(full: bool) -> str:
+    return "full" if full else "core"
+
+
+def name(full: bool, arch: str) -> str:
+    return f"{digest()}-{liboqs_set(full)}-{arch}"
+
+
+def store() -> Path:
+    folder = paths.cache() / "toolbox"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def liboqs_tar(full: bool, arch: str) -> Path:
+    """Where compiled liboqs is kept, whichever host compiled it."""
+    return store() / f"{stage_name('liboqs', liboqs_set(full), arch)}.tar"
+
+
+def system_tar(arch: str) -> Path:
+    return store() / f"{stage_name('system', arch)}.tar"
+
+
+@contextlib.contextmanager
+def building(what: str) -> Iterator[None]:
+    """One builder at a time for each piece."""
+    lock = filelock.FileLock(store() / f".{what}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        print("Waiting: another process is building the toolbox.", file=sys.stderr, flush=True)
+        lock.acquire()
+    try:
+        yield
+    except OSError as error:
+        raise failed(str(error)) from error
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def making(piece: Path) -> Iterator[Path]:
+    """A path to fill, which becomes `piece` only when whole."""
+    with owner.scratch(piece.parent) as folder:
+        yield folder / piece.name
+        (folder / piece.name).replace(piece)
+
+
+@contextlib.contextmanager
+def context(liboqs: Path | None = None) -> Iterator[Path]:
+    """A copy of the sources, with this machine's certificate authorities and, if there is one, compiled liboqs."""
+    import certifi
+
+    with owner.scratch() as folder:
+        for path in _sources():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(paths.ENVIRONMENTS / path, folder / path)
+        bundle = os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile or certifi.where()
+        shutil.copyfile(bundle, folder / "ca.crt")
+        if liboqs and liboqs.exists():
+            shutil.copyfile(liboqs, folder / "liboqs.tar")
+        yield folder
+
+
+def mirrors() -> dict[str, str]:
+    """The package mirrors that this machine's apt, pip and cargo are set to use."""
+
+    def ask(*argv: str) -> str:
+        said = subprocess.run(argv, capture_output=True, text=True).stdout if shutil.which(argv[0]) else ""
+        return said.partition("\n")[0]
+
+    cargo = Path(os.environ.get("CARGO_HOME", "~/.cargo")).expanduser() / "config.toml"
+    sources = tomllib.loads(cargo.read_text()).get("source", {}) if cargo.exists() else {}
+    debian = ask("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian")
+    found = {
+        "DEBIAN_MIRROR": debian if debian.startswith("http") else "",
+        "PIP_INDEX_URL": ask(sys.executable, "-m", "pip", "config", "get", "global.index-url"),
+        "CARGO_MIRROR": sources.get(sources.get("crates-io", {}).get("replace-with"), {}).get("registry", ""),
+    }
+    chosen = {key: os.environ.get(key) or value for key, value in found.items()}
+    # A password would stay in the toolbox, which people share.
+    return {key: re.sub(r"//[^/]*@", "//", value) for key, value in chosen.items() if value}
+
+
+def follow(what: str, lines: Iterable[str]) -> str:
+    """Shows a build's progress, and returns its last lines."""
+    print(f"Toolbox: {what}", file=sys.stderr, flush=True)
+    tail: deque[str] = deque(maxlen=25)
+    quiet = not sys.stderr.isatty() and "ipykernel" not in sys.modules
+    with tqdm(bar_format="  {elapsed} {desc:70.70}", leave=False, disable=quiet, mininterval=0.5) as bar:
+        for line in filter(None, map(str.strip, lines)):
+            tail.append(line)
+            bar.set_description_str(line, refresh=False)
+            bar.update()
+    return "\n".join(tail)
+
+
+def failed(tail: str) -> HostError:
+    return HostError(
+        f"The toolbox build failed:\n{tail}\nIt needs Debian's packages, PyPI and crates.io, and 3 GB of disk. "
+        "Finished stages are kept: mend the cause and run the same command again."
+    )
+
+
+def build_step(what: str, argv: Sequence[str | Path], cwd: Path | None = None, env: dict[str, str] | None = None) -> None:
+    with subprocess.Popen(
+        argv, cwd=cwd, env=env, errors="replace", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        try:
+            tail = follow(what, process.stdout or ())
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode:
+        raise failed(tail)
+
+
+def bootstrap_obstacle() -> str | None:
+    """Why Debian cannot be bootstrapped on this machine, with the cure."""
+    if not shutil.which("apt-get"):
+        return "bootstrapping Debian needs apt. Use Docker, or `pqlab toolbox load` a file saved on another machine"
+    if os.getuid() == 0:
+        return None
+    import pwd
+
+    user, subuid = pwd.getpwuid(os.getuid()).pw_name, Path("/etc/subuid")
+    if not shutil.which("newuidmap"):
+        return "bootstrapping without root needs newuidmap: `sudo apt install uidmap`"
+    if not subuid.exists() or not re.search(f"^({re.escape(user)}|{os.getuid()}):", subuid.read_text(), re.MULTILINE):
+        cure = "sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER"
+        return f"bootstrapping without root needs subordinate ids: `{cure}`"
+    return None
+
+
+def bootstrap(arch: str) -> Path:
+    """Debian with every package of the toolbox, as a tar file, made with no image registry."""
+    tar = system_tar(arch)
+    with building(tar.name):
+        if not tar.exists():
+            if obstacle := bootstrap_obstacle():
+                raise Unavailable(f"The toolbox cannot be built here: {obstacle}.")
+            with context() as folder, making(tar) as partial:
+                (folder / "tmp").mkdir()
+                (folder / "tmp").chmod(0o1777)
+                # As root, mmdebstrap's mounts and processes end with these namespaces, however it is stopped.
+                private = ["unshare", "--mount-proc", "--pid", "--kill-child"] if os.getuid() == 0 else []
+                command: list[str | Path] = [*private, "sh", "bootstrap.sh", arch, partial]
+                env = os.environ | mirrors() | {"TMPDIR": str(folder / "tmp")}
+                build_step("installing Debian 13 (about 90 s)", command, folder, env)
+    return tar
