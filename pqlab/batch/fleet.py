@@ -1,0 +1,139 @@
+"""Stations on the worker machines of an existing Dask cluster. Nothing is shared with them but the connection."""
+
+import hashlib
+import io
+import socket
+import tempfile
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pqlab
+from pqlab.batch.kernel import Failed, Stopped
+from pqlab.batch.station import Lost, Station
+from pqlab.batch.task import Task
+from pqlab.errors import HostError, InputError, LabError
+
+
+@contextmanager
+def stations(scheduler: str, hosts: list[str | None]) -> Iterator[list[Station]]:
+    """One station for each machine and host, however many workers and threads the machine has."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install it: pip install 'pqlab[dask]'") from None
+    try:
+        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise HostError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Give the address that `dask scheduler` printed."
+        ) from None
+    with client:
+        try:
+            introductions = client.run(_introduce)
+        except Exception as error:  # whatever unpickling raises on a worker without this module
+            raise HostError(f"A Dask worker cannot run pqlab ({error}). Install it on every worker.") from None
+        if not introductions:
+            raise HostError(f"The scheduler at {scheduler} has no workers. Start one: dask worker {scheduler}")
+        machines: dict[str, str] = {}
+        for worker, (machine, version) in sorted(introductions.items()):
+            if version != pqlab.__version__:
+                raise HostError(f"The worker {worker} has pqlab {version}. Install {pqlab.__version__} there.")
+            machines.setdefault(machine, worker)
+        yield [Remote(host, machine, client, worker) for machine, worker in machines.items() for host in hosts]
+
+
+class Remote(Station):
+    def __init__(self, host: str | None, machine: str, client: Any, worker: str) -> None:
+        super().__init__(host, machine)
+        self._client, self._worker = client, worker
+
+    def prepare(self, full: bool) -> str:
+        return self._call(threading.Event(), _prepare, self.host, full)
+
+    def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
+        with self.busy:
+            outcome = self._call(stop, _perform, task, self.machine)
+        if "failure" in outcome:
+            raise Failed(outcome["failure"], outcome["notebook"])
+        with zipfile.ZipFile(io.BytesIO(outcome["files"])) as archive:
+            archive.extractall(stage)
+        return outcome["record"]
+
+    def _call(self, stop: threading.Event, function: Callable[..., Any], *arguments: Any) -> Any:
+        from distributed import KilledWorker
+
+        # Dask would wait for ever for a worker that has left, so ask after it.
+        with suppress(OSError, KilledWorker):
+            if self._client.status == "running":
+                future = self._client.submit(function, *arguments, workers=[self._worker], pure=False)
+                try:
+                    return self._result(future, stop)
+                finally:
+                    future.release()
+        raise self._lost()
+
+    def _lost(self) -> Lost:
+        return Lost(f"The worker {self._worker} or its scheduler was lost. Start it again.")
+
+    def _result(self, future: Any, stop: threading.Event) -> Any:
+        while not future.done():
+            if stop.wait(0.5):
+                raise Stopped
+            if self._client.status != "running" or self._worker not in self._client.nthreads():
+                raise self._lost()
+        if future.status not in ("finished", "error"):
+            raise self._lost()
+        return future.result(timeout=600)
+
+
+# The rest runs on the workers.
+
+
+def _introduce() -> tuple[str, str]:
+    """A label for this machine that outlasts its workers and gives away no name or address."""
+    identity = Path("/etc/machine-id")
+    source = socket.gethostname() + (identity.read_text() if identity.exists() else "")
+    return hashlib.sha256(source.encode()).hexdigest()[:8], pqlab.__version__
+
+
+def _prepare(host: str | None, full: bool) -> str:
+    return Station(host).prepare(full)
+
+
+def _perform(task: Task, machine: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="pqlab-job-") as scratch, _abandoned() as stop:
+        stage = Path(scratch).resolve()
+        try:
+            record = Station(task.host, machine).perform(task, stage, stop, None)
+            files = io.BytesIO()
+            with zipfile.ZipFile(files, "w") as archive:
+                for path in stage.rglob("*"):
+                    archive.write(path, path.relative_to(stage))
+        except (LabError, OSError, Stopped) as error:
+            return {"failure": str(error), "notebook": getattr(error, "notebook", "")}
+    return {"record": record, "files": files.getvalue()}
+
+
+@contextmanager
+def _abandoned() -> Iterator[threading.Event]:
+    """Set once nobody wants this task's result: Dask itself lets a running task go on to its end."""
+    from distributed import get_worker
+
+    worker, stop = get_worker(), threading.Event()
+    state = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        while not stop.is_set() and state.state == "executing":
+            time.sleep(0.5)
+        stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield stop
+    finally:
+        stop.set()

@@ -1,0 +1,170 @@
+"""Execute one notebook with papermill, in a kernel of this very Python."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import KernelManager
+from nbclient.exceptions import DeadKernelError
+from papermill.clientwrap import PapermillNotebookClient
+from papermill.engines import Engine, papermill_engines
+
+from pqlab import paths
+from pqlab.errors import LabError
+
+GRACE_S = 20  # for an interrupted notebook to remove its endpoints
+
+
+class Stopped(Exception):
+    """The user asked to stop, so this notebook does not count."""
+
+
+class Failed(LabError):
+    """The notebook did not reach its end. `notebook` is as far as it got."""
+
+    def __init__(self, message: str, notebook: str = "") -> None:
+        super().__init__(message)
+        self.notebook = notebook
+
+
+class _ThisPython(KernelManager):
+    """Ignores installed kernelspecs: the user's "python3" may be an environment without pqlab."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        return KernelSpec(argv=argv, language="python", display_name="pqlab")
+
+
+class _Engine(Engine):
+    """papermill's own engine, but for a kernel that we started, and handing out the notebook even if it fails."""
+
+    @classmethod
+    def execute_managed_notebook(cls, nb_man: Any, kernel_name: str, **given: Any) -> None:
+        given["executed"].append(nb_man.nb)
+
+        def heed(**_: Any) -> None:  # a kernel ignores an interrupt that falls between two cells
+            if given["stop"].is_set():
+                raise Stopped
+
+        client = PapermillNotebookClient(
+            nb_man, km=given["km"], on_cell_start=heed, timeout=None, startup_timeout=120, store_widget_state=False
+        )
+        try:
+            client.execute()
+        finally:
+            if client.kc is not None:
+                client.kc.stop_channels()
+
+
+papermill_engines.register("pqlab", _Engine)
+
+
+def execute(
+    source: str,
+    parameters: dict[str, Any],
+    *,
+    cwd: Path,
+    env: dict[str, str],
+    aliases: dict[Path, str],
+    stop: threading.Event,
+) -> str:
+    """The executed notebook, with each path of `aliases` replaced. Call it off the main thread, whose signals
+    nbclient would take over."""
+    executed: list[Any] = []
+    problem = ""
+    with tempfile.TemporaryDirectory(prefix="pqlab-kernel-") as scratch, _kernel(Path(scratch), cwd, env, stop) as km:
+        try:
+            papermill.execute_notebook(
+                _blank(source, Path(scratch)),
+                None,
+                parameters,
+                engine_name="pqlab",
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                km=km,
+                stop=stop,
+                executed=executed,
+            )
+        except papermill.PapermillExecutionError as error:
+            problem = f"{error.ename}: {error.evalue}"
+        except DeadKernelError:
+            problem = "The kernel died. Check that the machine has memory to spare."
+    if stop.is_set():
+        raise Stopped
+    notebook = executed[0]
+    notebook.metadata.papermill.pop("input_path", None)
+    known = {paths.ENVIRONMENTS.parent: "<pqlab>", Path(sys.prefix): "<python>", Path.home(): "~"} | aliases
+    text = nbformat.writes(nbformat.from_dict(_scrub(notebook, known)))
+    if problem:
+        raise Failed(_scrub(problem, known), text)
+    return text
+
+
+def _blank(source: str, scratch: Path) -> str:
+    """A copy of the notebook without its old outputs, which a failed job would show as its own."""
+    notebook = nbformat.reads(source, as_version=4)
+    notebook.metadata.pop("widgets", None)
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.update(outputs=[], execution_count=None)
+    nbformat.write(notebook, scratch / "input.ipynb")
+    return str(scratch / "input.ipynb").replace("{", "{{").replace("}", "}}")  # papermill formats its paths
+
+
+@contextmanager
+def _kernel(scratch: Path, cwd: Path, env: dict[str, str], stop: threading.Event) -> Iterator[KernelManager]:
+    km = _ThisPython(
+        connection_file=str(scratch / "kernel.json"),
+        client_class="jupyter_client.asynchronous.AsyncKernelClient",
+    )
+    # The user's IPython start-up files are no part of the study.
+    env = {**os.environ, **env, "IPYTHONDIR": str(scratch)}
+    km.start_kernel(cwd=str(cwd), env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    ended = threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(0.25):
+            if stop.is_set():
+                km.interrupt_kernel()
+                if not ended.wait(GRACE_S):
+                    km.shutdown_kernel(now=True)
+                return
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield km
+    finally:
+        ended.set()
+        watcher.join()
+        if km.has_kernel:
+            km.shutdown_kernel()
+
+
+def _scrub(value: Any, aliases: dict[Path, str]) -> Any:
+    """Executed notebooks get published, and absolute paths hold user names."""
+    names = {str(path): alias for path, alias in aliases.items() if path != path.parent}
+    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    pattern = re.compile(rf"(?:(?<![\w/.+])|(?<=\dm))(?:{choices})(?![\w.-])")  # \dm ends a traceback's colour code
+
+    def walk(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: part if key == "image/png" else walk(part) for key, part in item.items()}
+        if isinstance(item, list):
+            return [walk(part) for part in item]
+        return pattern.sub(lambda match: names[match[0]], item) if isinstance(item, str) else item
+
+    return walk(value)

@@ -1,0 +1,80 @@
+"""One HTML file for a study, which needs no network and no script."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+
+from pqlab.batch import folder, harvest
+from pqlab.batch.runner import Outcome
+from pqlab.batch.summary import Summary
+from pqlab.batch.task import NOTEBOOK, Work
+
+SHOWN_ROWS = 200
+_FORMATS = {"csv": "CSV", "tex": "LaTeX", "svg": "SVG", "pdf": "PDF"}
+
+
+def write(outcome: Outcome, summary: Summary) -> Path:
+    root = outcome.folder.path
+    jobs = [_job(outcome, work, summary) for work in outcome.works if work.title not in outcome.failures]
+    warnings: dict[str, list[str]] = {}
+    for job in jobs:
+        for text in dict.fromkeys(job["found"].warnings):
+            warnings.setdefault(text, []).append(job["title"])
+    medians = None
+    if len(summary.table):
+        medians = harvest.table(summary.table, "Medians and their 95% intervals", root, "tables/medians")
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"format_name": lambda file: _FORMATS[file.rsplit(".", 1)[1]], "link": quote}
+    page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
+        study=outcome.study,
+        record=outcome.folder.record,
+        failures=outcome.failures,
+        jobs=jobs,
+        warnings=warnings,
+        medians=medians,
+        machines=_machines(summary),
+        shown_rows=SHOWN_ROWS,
+    )
+    folder.write(root / "report.html", page.encode())
+    return outcome.folder.shown / "report.html"
+
+
+def _job(outcome: Outcome, work: Work, summary: Summary) -> dict[str, Any]:
+    last = work.tasks[-1]
+    records = [outcome.folder.finished(task.path) or {} for task in work.parts or work.tasks]
+    root = outcome.folder.path
+    return {
+        "title": work.title,
+        "found": harvest.harvest(root / last.path / NOTEBOOK, root, last.path.split("/", 1)[1]),
+        "notebook": last.job.notebook.name,
+        "file": f"{last.path}/{NOTEBOOK}",
+        "parameters": json.dumps(last.job.parameters, ensure_ascii=False, default=str),
+        "seeds": ", ".join(str(task.parameters["seed"]) for task in work.parts),
+        "started": records[0]["started"][:19],
+        "machine": records[0].get("machine"),
+        "manifests": json.dumps(summary.manifests.get(work.title, [])[:1], indent=1, ensure_ascii=False),
+    }
+
+
+def _machines(summary: Summary) -> dict[str, dict[str, str]]:
+    """For each host, every value that its manifests give for each fact."""
+    seen: dict[str, dict[str, dict[str, None]]] = {}
+    for manifest in (each for group in summary.manifests.values() for each in group):
+        facts = seen.setdefault(str(manifest.get("host", "")), {})
+        for endpoint in manifest.get("endpoints", {}).values():
+            for key, value in _flat(endpoint):
+                facts.setdefault(key, {})[value] = None
+    return {host: {key: " | ".join(values) for key, values in facts.items()} for host, facts in seen.items() if facts}
+
+
+def _flat(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in facts.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key} ")
+        elif value not in (None, "", []):
+            yield prefix + key, ", ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,54 @@
+"""A station does one task at a time. Stations work in parallel."""
+
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from pqlab import hosts
+from pqlab.batch.task import Task, Work, perform
+from pqlab.errors import HostError
+
+
+class Lost(HostError):
+    """The station is gone, and another may take its work."""
+
+
+class Station:
+    """A host, driven from this process."""
+
+    def __init__(self, host: str | None, machine: str | None = None) -> None:
+        self.host, self.machine = host, machine
+        self.busy = threading.Lock()  # held while there is something to clean up
+
+    @property
+    def name(self) -> str:
+        return "@".join(filter(None, [self.host, self.machine]))
+
+    def prepare(self, full: bool) -> str:
+        """Build the toolbox if need be, and return its fingerprint."""
+        host = hosts.get(self.host)
+        host.prepare(full=full)
+        return host.fingerprint()
+
+    def takes(self, work: Work, machine: str | None) -> bool:
+        """`machine` is the one that measured this work's earlier parts."""
+        return work.host == self.host and machine in (None, self.machine)
+
+    def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
+        host = hosts.get(self.host)
+        env = {"PQLAB_LOCK_HELD": "1", "PQLAB_HOST": host.name, "PQLAB_MACHINE": self.machine or ""}
+        with ExitStack() as until_unlocked, host.exclusive():
+            until_unlocked.enter_context(self.busy)
+            return perform(task, stage, stop, root=root, env=env) | {"machine": self.machine}
+
+
+class Desk(Station):
+    """Where notebooks that only analyse are executed. It needs no host."""
+
+    def takes(self, work: Work, machine: str | None) -> bool:
+        return True
+
+    def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
+        with self.busy:
+            return perform(task, stage, stop, root=root, env={})
