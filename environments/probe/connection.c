@@ -1,0 +1,120 @@
+/* What client and server share: a connection's life, and the timers around SSL_do_handshake. */
+#include "probe.h"
+
+#include <errno.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <openssl/err.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+struct connection *connection_new(struct config *config, enum side side)
+{
+    struct connection *c = need(calloc(1, sizeof *c));
+    c->config = config;
+    c->fd = -1;
+    if (!config->context)
+        return c;
+    c->ssl = need(SSL_new(config->context));
+    if (side == SERVER) {
+        SSL_set_accept_state(c->ssl);
+    } else {
+        SSL_set_connect_state(c->ssl);
+        if (X509_VERIFY_PARAM_get0_host(SSL_CTX_get0_param(config->context), 0))
+            SSL_set_tlsext_host_name(c->ssl, config->name);
+    }
+    observe(c);
+    return c;
+}
+
+void connection_attach(struct connection *c, int fd, int epoll)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLET, .data.ptr = c};
+    c->fd = fd;
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) || !SSL_set_fd(c->ssl, fd) ||
+        epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event))
+        die("cannot set up a socket: %s", strerror(errno));
+}
+
+void connection_fail(struct connection *c, const char *doing, int error)
+{
+    c->system_error = true;
+    snprintf(c->error, sizeof c->error, "%s: %s", doing, error ? strerror(error) : "the peer closed the connection");
+}
+
+/* Sorts the result of an SSL call that did not succeed. DONE means that the peer said goodbye. */
+enum progress connection_outcome(struct connection *c, int result)
+{
+    int error = errno, kind = SSL_get_error(c->ssl, result);
+    if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
+        return WAITING;
+    if (kind == SSL_ERROR_ZERO_RETURN && c->finished)
+        return DONE;
+    long verdict = SSL_get_verify_result(c->ssl);
+    if (kind != SSL_ERROR_SSL)
+        connection_fail(c, "TCP", kind == SSL_ERROR_SYSCALL ? error : 0);
+    else if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
+        connection_fail(c, "TCP", 0);
+    else if (verdict != X509_V_OK)
+        snprintf(c->error, sizeof c->error, "certificate verify failed: %s", X509_verify_cert_error_string(verdict));
+    else
+        openssl_reason(c->error, sizeof c->error);
+    ERR_clear_error();
+    return FAILED;
+}
+
+/* Takes the handshake as far as it goes without waiting. */
+enum progress connection_handshake(struct connection *c)
+{
+    bool replied = c->wire.messages[SERVER][FINISHED];
+    int64_t entered = now(), cpu_before = cpu_now();
+    trace_enter(c, cpu_before);
+    int result = SSL_do_handshake(c->ssl);
+    int64_t cpu_after = cpu_now(), left = now();
+    trace_leave(c, cpu_after);
+    c->cpu += cpu_after - cpu_before;
+    c->busy += left - entered;
+    if (!replied)
+        c->busy_to_reply = c->busy;
+    if (result != 1)
+        return connection_outcome(c, result);
+    c->finished = left;
+    ERR_clear_error();
+    return DONE;
+}
+
+void connection_tcp_facts(struct connection *c)
+{
+    struct tcp_info info = {0};
+    getsockopt(c->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    c->retransmissions = info.tcpi_total_retrans;
+    c->rtt_us = info.tcpi_min_rtt == UINT32_MAX ? 0 : info.tcpi_min_rtt;
+}
+
+void connection_free(struct connection *c)
+{
+    if (c->fd >= 0)
+        close(c->fd);
+    SSL_free(c->ssl);
+    free(c);
+}
+
+/* Waits for events, a signal or the first deadline: polling for `spin_ns`, then asleep. `open` is in deadline order. */
+int events_wait(int epoll, struct epoll_event *events, int size, int64_t spin_ns, const struct connections *open)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    int count = 0;
+    for (int64_t until = now() + spin_ns; count == 0 && now() < until;)
+        count = epoll_wait(epoll, events, size, 0);
+    if (count == 0) {
+        int64_t left = TAILQ_EMPTY(open) ? 1000 * MS : TAILQ_FIRST(open)->deadline - now();
+        count = epoll_pwait(epoll, events, size, left > 0 ? (int)(left / MS) + 1 : 0, &none);
+    }
+    if (count < 0 && errno != EINTR)
+        die("epoll: %s", strerror(errno));
+    return count;
+}

@@ -1,0 +1,57 @@
+#include "probe.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+void die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("pqlab-probe: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    exit(2);
+}
+
+void *need(void *pointer)
+{
+    if (!pointer)
+        die("out of memory");
+    return pointer;
+}
+
+int main(int argc, char **argv)
+{
+    static struct plan plan, other;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+
+    int status;
+    if (argc == 3 && !strcmp(argv[1], "client")) {
+        plan_read(&plan, argv[2]);
+        status = run_client(&plan);
+    } else if (argc == 3 && !strcmp(argv[1], "server")) {
+        plan_read(&plan, argv[2]);
+        status = run_server(&plan);
+    } else if (argc == 4 && !strcmp(argv[1], "memory")) {
+        plan_read(&plan, argv[2]);
+        plan_read(&other, argv[3]);
+        status = run_memory(&plan, &other);
+    } else if (argc == 3 && !strcmp(argv[1], "check")) {
+        plan_read(&plan, argv[2]);
+        status = 0;
+    } else {
+        die("usage: pqlab-probe client PLAN | server PLAN | memory CLIENT_PLAN SERVER_PLAN | check PLAN");
+    }
+    plan_free(&plan);
+    plan_free(&other);
+    return status;
+}

@@ -1,0 +1,45 @@
+/* Times the public-key operations of a handshake. The program defines libcrypto's names itself, so the dynamic
+ * linker sends libssl's calls here first. Only outermost calls count, and not those that merely ask for a size. */
+#include "probe.h"
+
+#include <dlfcn.h>
+#include <openssl/evp.h>
+#include <openssl/x509_vfy.h>
+
+struct trace *tracing;
+
+#define INTERPOSE(name, operation, real_work, parameters, arguments)                                                   \
+    int name parameters                                                                                                \
+    {                                                                                                                  \
+        static __typeof__(name) *real;                                                                                 \
+        if (!real && !(real = dlsym(RTLD_NEXT, #name)))                                                                \
+            die("libcrypto has no " #name);                                                                            \
+        struct trace *trace = tracing;                                                                                 \
+        if (!trace || !(real_work))                                                                                    \
+            return real arguments;                                                                                     \
+        tracing = NULL; /* hides nested calls, such as those for the halves of a hybrid */                             \
+        int64_t before = cpu_now();                                                                                    \
+        int result = real arguments;                                                                                   \
+        trace->operation_ns[operation] += cpu_now() - before;                                                          \
+        trace->operation_count[operation]++;                                                                           \
+        tracing = trace;                                                                                               \
+        return result;                                                                                                 \
+    }
+
+typedef unsigned char byte;
+
+INTERPOSE(EVP_PKEY_keygen, KEYGEN, true, (EVP_PKEY_CTX *context, EVP_PKEY **key), (context, key))
+INTERPOSE(EVP_PKEY_derive, DERIVE, secret, (EVP_PKEY_CTX *context, byte *secret, size_t *size), (context, secret, size))
+INTERPOSE(EVP_PKEY_encapsulate, ENCAPS, wrapped,
+          (EVP_PKEY_CTX *context, byte *wrapped, size_t *wrapped_size, byte *secret, size_t *size),
+          (context, wrapped, wrapped_size, secret, size))
+INTERPOSE(EVP_PKEY_decapsulate, DECAPS, secret,
+          (EVP_PKEY_CTX *context, byte *secret, size_t *size, const byte *wrapped, size_t wrapped_size),
+          (context, secret, size, wrapped, wrapped_size))
+INTERPOSE(EVP_DigestSign, SIGN, signature,
+          (EVP_MD_CTX *context, byte *signature, size_t *size, const byte *text, size_t text_size),
+          (context, signature, size, text, text_size))
+INTERPOSE(EVP_DigestVerify, VERIFY, true,
+          (EVP_MD_CTX *context, const byte *signature, size_t size, const byte *text, size_t text_size),
+          (context, signature, size, text, text_size))
+INTERPOSE(X509_verify_cert, VERIFY_CHAIN, true, (X509_STORE_CTX *context), (context))

@@ -1,0 +1,130 @@
+/* The probe: a TLS 1.3 client and server that time each handshake in process.
+ * It reads a plan (plan.c) and prints one JSON line a connection (report.c). It states facts; Python judges them. */
+#ifndef PROBE_H
+#define PROBE_H
+
+#include <openssl/ssl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/queue.h>
+#include <time.h>
+
+#define MS INT64_C(1000000)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* One configuration, with a port of its own. Absent texts are NULL. */
+struct config {
+    char *groups, *schemes, *cipher, *properties, *ca, *chain, *key, *name, *path;
+    int64_t port, verify, verify_root, resume, trace, goodbye;
+    SSL_CTX *context; /* NULL if OpenSSL refused the configuration; `error` says why */
+    char error[256];
+    SSL_SESSION *session;
+    int64_t best_connect, best_handshake;
+};
+
+struct attempt {
+    int64_t config, at_ns;
+};
+
+struct plan {
+    char *address, *keylog;
+    int64_t timeout_ms, gap_ns, overlap, open_loop, polite, spin_ns;
+    struct config *configs;
+    struct attempt *attempts;
+    size_t config_count, attempt_count;
+};
+
+enum message { HELLO, EXTENSIONS, CERTIFICATE_REQUEST, CERTIFICATE, CERTIFICATE_VERIFY, FINISHED, MESSAGES };
+/* A step is the reading or the writing of a message, or what comes before or after them all. */
+enum { READ = 0, WRITE = MESSAGES, SETUP = 2 * MESSAGES, FINISH, STEPS };
+enum operation { KEYGEN, DERIVE, ENCAPS, DECAPS, SIGN, VERIFY, VERIFY_CHAIN, OPERATIONS };
+enum side { CLIENT, SERVER };
+enum state { CONNECTING, HANDSHAKING, REQUESTING, READING, CLOSING };
+
+/* What went over the wire, by sender. */
+struct wire {
+    int64_t records[2], messages[2][MESSAGES], share[2], code_point, client_hellos;
+    unsigned char random[SSL3_RANDOM_SIZE];
+};
+
+/* Thread CPU time by step and by operation. */
+struct trace {
+    int64_t mark, carried, steps[STEPS], operation_ns[OPERATIONS], operation_count[OPERATIONS];
+    int step;
+    bool between_messages, carrying;
+};
+
+struct response {
+    int64_t requested, first_byte, last_byte, bytes;
+    char head[4096];
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) queue;
+    struct config *config;
+    SSL *ssl;
+    int fd;
+    enum state state;
+    int64_t index, deadline, started_at, late;
+    int64_t started, connected, finished; /* the monotonic clock; 0 until reached */
+    int64_t cpu, busy, busy_to_reply, retransmissions, rtt_us, port;
+    bool offered_session, timed_out, system_error;
+    char error[256];
+    struct wire wire;
+    struct trace trace;
+    struct response response;
+};
+TAILQ_HEAD(connections, connection);
+
+static inline int64_t clock_ns(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000 * MS + time.tv_nsec;
+}
+static inline int64_t now(void) { return clock_ns(CLOCK_MONOTONIC); }
+static inline int64_t cpu_now(void) { return clock_ns(CLOCK_THREAD_CPUTIME_ID); }
+
+/* main.c */
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void *need(void *pointer);
+
+/* plan.c */
+void plan_read(struct plan *plan, const char *path);
+void plan_free(struct plan *plan);
+
+/* context.c */
+void contexts_make(struct plan *plan, enum side side);
+void keylog_flush(void);
+bool openssl_reason(char *text, size_t size);
+
+/* connection.c */
+enum progress { WAITING, DONE, FAILED };
+struct epoll_event;
+struct connection *connection_new(struct config *config, enum side side);
+void connection_attach(struct connection *c, int fd, int epoll);
+enum progress connection_handshake(struct connection *c);
+enum progress connection_outcome(struct connection *c, int result);
+void connection_fail(struct connection *c, const char *doing, int error);
+void connection_tcp_facts(struct connection *c);
+void connection_free(struct connection *c);
+int events_wait(int epoll, struct epoll_event *events, int size, int64_t spin_ns, const struct connections *open);
+
+/* observe.c */
+void observe(struct connection *c);
+void trace_enter(struct connection *c, int64_t cpu);
+void trace_leave(struct connection *c, int64_t cpu);
+
+/* operations.c */
+extern struct trace *tracing;
+
+/* report.c */
+void report(const struct connection *c);
+void report_refused(size_t index, const struct config *config);
+
+int run_client(struct plan *plan);
+int run_server(struct plan *plan);
+int run_memory(struct plan *client, struct plan *server);
+
+#endif
