@@ -262,7 +262,7 @@ def resolve(name: str, role: str | None = None, known: Iterable[str] = ()) -> Al
         spelling: each.name for side, table in _BY_SPELLING.items() if role in (None, side)
         for spelling, each in table.items()
     }  # fmt: skip
-    close = [spelling for spelling in choices if spelling.startswith(_plain(name))]
+    close = sorted((spelling for spelling in choices if spelling.startswith(_plain(name))), key=len)
     close += difflib.get_close_matches(_plain(name), choices, n=12, cutoff=0.6)
     nearest = list(dict.fromkeys(choices[spelling] for spelling in close))[:4]
     hint = f" Nearest: {', '.join(nearest)}." if nearest else ""
