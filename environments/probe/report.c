@@ -134,6 +134,8 @@ void report(const struct connection *c)
         if (c->response.bytes)
             response(c);
     }
+    if (c->config->path)
+        number("process_cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     end_line();
 }
 

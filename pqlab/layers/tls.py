@@ -250,6 +250,8 @@ def tls(
     parameters |= {"links": [each.to_dict() for each in every_link]}
     parameters |= {key: values.drop_duplicates().tolist() for key, values in described.items()}
 
+    if not aim:
+        shaping.require(host, every_link)
     with Run("tls", host, parameters, label=run, seed=seed, total=total) as measuring:
         if aim:
             with host.single(network=True) as box:
