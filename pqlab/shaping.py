@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from pqlab import meter
 from pqlab.errors import HostError, InputError, Unavailable
 from pqlab.link import DIRECTIONS, ETHERNET_HEADER_BYTES, Link, Way
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from pqlab.hosts import Endpoint, Host, Process
     from pqlab.layers.run import Run
 
@@ -65,23 +65,25 @@ def join(
                 "Attempts since the last complete batch were discarded. Check the host's free memory and measure again."
             )
 
-    def screen(rows: "pd.DataFrame") -> "pd.DataFrame":
+    add = run.add
+
+    def add_checked(rows: pd.DataFrame | list[dict[str, Any]]) -> None:
         check_relay()  # without it every attempt times out, which would pass for the link's doing
-        return rows if shaped else rows.assign(link=name)
+        add(rows if shaped else pd.DataFrame(rows).assign(link=name))
 
     record["measured"] = meter.measure(client, server, link, packets=packets, real=real)
     check_relay()
     for warning in _doubts(link, record, shaped):
         run.warn(warning)
 
-    before, run.screen = run.screen, screen
+    run.add = add_checked  # type: ignore[method-assign]
     try:
         yield record
     except HostError:
         check_relay()  # the likelier cause
         raise
     finally:
-        run.screen = before
+        run.add = add  # type: ignore[method-assign]
     check_relay()
     if relay is not None:
         relay.stop()
@@ -160,6 +162,11 @@ def _doubts(link: Link, record: dict[str, Any], shaped: bool) -> Iterator[str]:
         yield f"The link {name!r} is not what was asked for: {'; '.join(found)}. {QUIETER}"
     if missed := measured["meter_overruns"]:
         yield f"The loss of the link {name!r} is unchecked: the meter itself missed {missed} probes. {QUIETER}"
+    if link.initial_window_segments * (link.mtu_bytes - TCP_IP_BYTES) > RECEIVE_WINDOW_BYTES:
+        yield (
+            f"The initial window of the link {name!r} exceeds the receiver's first window of about 64 KB, which may "
+            "hold a larger flight back. Read `round_trips` for what happened."
+        )
     for side in ("client", "server"):
         if offloads := record[side]["offloads"]:
             yield f"The {side} kept {', '.join(offloads)} on, so its frames may exceed the MTU. Try another host."
