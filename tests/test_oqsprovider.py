@@ -1,0 +1,112 @@
+"""Against real oqs-provider modules, which are not part of the project. See docs/providers.md."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from handshakes import MAKE_PEM, REQUEST, client_command, connect, expected, on_the_wire, server_command, serving
+
+import pqlab
+from pqlab import algorithms, providers
+from pqlab.errors import HostError
+
+OURS = {"OPENSSL_CONF": providers.CONFIG}
+OLD_CONFIG = """\
+openssl_conf = init
+[init]
+providers = providers
+[providers]
+default = active
+oqsprovider = oqs
+[active]
+activate = 1
+[oqs]
+module = ${ENV::MODULE}
+activate = 1
+"""
+
+
+def given(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} names no oqs-provider module")
+    return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture(scope="module")
+def module():
+    return given("PQLAB_TEST_OQSPROVIDER")
+
+
+@pytest.fixture(scope="module")
+def old_module():
+    return given("PQLAB_TEST_OQSPROVIDER_0_8")
+
+
+@pytest.fixture(scope="module")
+def both(module, local):
+    """An endpoint with the module, what it offered before, and what it offers now."""
+    with local.single(full=True) as box:
+        box.run(MAKE_PEM)
+        before = providers.offered(box)
+        providers.setup(box, module.read_bytes())
+        yield box, before, providers.offered(box)
+
+
+def taken_over(before, after):
+    return [name for name in before.groups if after.groups[name] == ["oqsprovider"]]
+
+
+def test_the_module_serves_its_groups_and_ours_keeps_the_rest(both):
+    box, before, after = both
+    assert len(taken_over(before, after)) == 29
+    for name, serving_now in after.groups.items():
+        theirs = "_mlkem" in name or "frodo" in name or "bike" in name
+        assert serving_now == (["oqsprovider"] if theirs else before.groups[name])
+    assert after.signatures.items() >= before.signatures.items()
+    families = {algorithms.resolve(name).family for name, who in after.signatures.items() if who == "oqsprovider"}
+    assert families >= {"Falcon", "SPHINCS+", "MAYO", "CROSS", "UOV"}
+    with serving(box, ["hqc128"]) as port:
+        assert connect(box, port, "hqc128") == expected(algorithms.resolve("hqc128"))
+
+
+@pytest.mark.parametrize("our_side", ["client", "server"])
+def test_every_group_shared_with_0_9(both, our_side):
+    box, before, after = both
+    groups, env = taken_over(before, after), {our_side: OURS}
+    with serving(box, groups, env.get("server")) as port:
+        for group in groups:
+            assert connect(box, port, group, env.get("client")) == expected(algorithms.resolve(group))
+
+
+@pytest.mark.parametrize("our_side", ["client", "server"])
+def test_every_group_shared_with_0_8(old_module, local, tmp_path, our_side):
+    """0.8.0 runs in the machine's own OpenSSL 3.0. Its BIKE, FrodoKEM and pure ML-KEM code points are not ours."""
+    (tmp_path / "openssl.cnf").write_text(OLD_CONFIG)
+    env = os.environ | {"OPENSSL_CONF": str(tmp_path / "openssl.cnf"), "MODULE": str(old_module)}
+    machine = {"env": env, "cwd": tmp_path, "text": True, "stdout": subprocess.PIPE}
+    with local.single(network=True) as box:
+        box.run(MAKE_PEM)
+        box.env |= providers.prefer_liboqs(box)
+        shared = re.compile(r"hqc|kyber|_mlkem|.MLKEM768")
+        groups = [name for name in providers.offered(box).groups if shared.search(name)]
+        assert len(groups) == 25
+        if our_side == "server":
+            with serving(box, groups) as port:
+                runs = [subprocess.run(client_command(port, g), input=REQUEST, timeout=60, **machine) for g in groups]
+            seen = [on_the_wire(run.stdout) for run in runs]
+        else:
+            subprocess.run(MAKE_PEM, check=True, **machine)
+            with subprocess.Popen(server_command(groups), **machine) as server:
+                try:
+                    port = next(line for line in server.stdout if line.startswith("ACCEPT")).split(":")[-1].strip()
+                    seen = [connect(box, port, group) for group in groups]
+                finally:
+                    server.terminate()
+    assert seen == [expected(algorithms.resolve(group)) for group in groups]
+
+
+def test_0_8_is_refused_in_the_toolbox_or_works(old_module, local):
+    with local.single() as box, pytest.raises(HostError, match="does not load"):
+        providers.setup(box, old_module.read_bytes())
