@@ -107,6 +107,6 @@ def test_every_group_shared_with_0_8(old_module, local, tmp_path, our_side):
     assert seen == [expected(algorithms.resolve(group)) for group in groups]
 
 
-def test_0_8_is_refused_in_the_toolbox_or_works(old_module, local):
+def test_0_8_is_refused_in_the_toolbox(old_module, local):
     with local.single() as box, pytest.raises(HostError, match="does not load"):
         providers.setup(box, old_module.read_bytes())
