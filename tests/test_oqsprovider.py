@@ -110,3 +110,27 @@ def test_every_group_shared_with_0_8(old_module, local, tmp_path, our_side):
 def test_0_8_is_refused_in_the_toolbox(old_module, local):
     with local.single() as box, pytest.raises(HostError, match="does not load"):
         providers.setup(box, old_module.read_bytes())
+
+
+@pytest.fixture
+def extended(module, local, monkeypatch):
+    """A host set up as a user would."""
+    monkeypatch.setenv("PQLAB_OQSPROVIDER", str(module))
+    return pqlab.hosts.get(local.name)
+
+
+def test_its_signatures_work_in_tls(extended):
+    signatures = ["Falcon-512", "MAYO-1", "p256_falcon512", "Falcon-512:p384_mldsa65"]
+    groups = {"X25519MLKEM768": "default", "x25519_bikel1": "oqsprovider", "kyber512": "pqlab"}
+    rows = pqlab.tls(list(groups), signatures, n=2, rounds=1, mutual=True, host=extended)
+    assert set(rows.status) == {"ok"}, set(rows.error)
+    assert set(zip(rows.group, rows.provider, rows.signature, strict=True)) == {
+        (*group, signature) for group in groups.items() for signature in signatures
+    }
+
+
+def test_its_algorithms_are_timed_as_primitives(extended):
+    names = ["p256_falcon512", "MAYO-1", "x25519_bikel1"]
+    rows = pqlab.primitives(names, implementation="oqs-provider", n=2, rounds=1, host=extended)
+    assert set(rows.status) == {"ok"}, set(rows.error)
+    assert set(zip(rows.algorithm, rows.provider, strict=True)) == {(name, "oqsprovider") for name in names}
