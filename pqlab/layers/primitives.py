@@ -91,7 +91,7 @@ def primitives(
                 this.add(cases[place].round(number, due, budget_s * due / n))
         _report(this, cases, n, budget_s)
     samples = this.samples("time_us", columns=[*_TEXT[:4], "time_us", *_TEXT[4:], *_WHOLE, "timeout_ms"])
-    samples[_TEXT] = samples[_TEXT].fillna("").astype(str)
+    samples[_TEXT] = samples[_TEXT].astype(object).fillna("").astype(str)
     return samples.astype(dict.fromkeys(["time_us", "timeout_ms", *_WHOLE], float))
 
 
