@@ -95,7 +95,8 @@ def test_unmodified_nginx_serves_our_groups(box):
     groups = ["x25519_hqc128", "p256_kyber768", "frodo1344aes"]
     box.put(
         "nginx.conf",
-        "user root; daemon off; master_process off; pid nginx.pid; error_log stderr notice; events {} http { access_log off;"
+        "user root; daemon off; master_process off; pid nginx.pid; error_log stderr notice;"
+        + "events {} http { access_log off;"
         + "".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         + f"server {{ listen 127.0.0.1:8443 ssl; ssl_certificate {PEM}; ssl_certificate_key {PEM};"
         + f"ssl_ecdh_curve {':'.join(groups)}; return 200 group=$ssl_curve; }} }}",
