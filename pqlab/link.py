@@ -308,3 +308,17 @@ def resolve_all(links: Any) -> list[Link]:
         if names.count(name) > 1:
             raise InputError(f"Two links are called {name!r}, and their rows would be pooled. Give each its own label.")
     return found
+
+
+def sweep(links: Any, losses: Any) -> list[Link]:
+    """Each of `links` at each percentage of random loss in `losses`: a number, a list, or text such as "0, 3, 6"."""
+    losses = _parsed(losses)
+    if losses is None:
+        return resolve_all(links)
+    if isinstance(losses, str):
+        losses = losses.replace(",", " ").split()
+    losses = list(losses) if isinstance(losses, Iterable) else [losses]
+    if not losses:
+        raise InputError("The list of losses is empty. Give at least one percentage, or None to keep the link's own.")
+    bases = [link.to_dict() | {"label": None} for link in resolve_all(links)]
+    return resolve_all([base | {"loss_pct": loss} for base in bases for loss in losses])

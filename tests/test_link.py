@@ -11,7 +11,7 @@ from scipy import stats
 
 from pqlab import Link, losses, meter
 from pqlab.errors import InputError
-from pqlab.link import PRESETS, Way, resolve, resolve_all
+from pqlab.link import PRESETS, Way, resolve, resolve_all, sweep
 
 
 @pytest.mark.parametrize(
@@ -80,6 +80,11 @@ def test_presets_survive_files_and_are_documented(link):
 def test_a_changed_preset_loses_its_name():
     link = resolve({"preset": "lan", "loss_pct": 2})
     assert (link.rtt_ms, link.name) == (1, "1 ms, 2% loss")
+
+
+@pytest.mark.parametrize("pcts", [[0, 2.5], "0, 2.5%", "[0, 2.5]", np.array([0, 2.5, 0])])
+def test_a_sweep_keeps_the_rest_of_the_link(pcts):
+    assert sweep("lan", pcts) == [Link(rtt_ms=1), Link(rtt_ms=1, loss_pct=2.5)]
 
 
 def test_rios_shapes_only_what_the_server_sends():
