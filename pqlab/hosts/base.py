@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import ClassVar
+from typing import IO, ClassVar
 
 from pqlab import providers
 from pqlab.errors import HostError, InputError
@@ -38,6 +38,7 @@ class Host(abc.ABC):
     """A place where endpoints run. Layers use `single`, `pair` and the `can_` flags, and never ask for its kind."""
 
     kind: ClassVar[str]
+    arch: str  # as Debian names it
     can_shape = can_capture = can_tunnel = True
     split = False  # client and server are on two machines
     emulated = False
@@ -109,6 +110,14 @@ class Host(abc.ABC):
         """Changes whenever the code in the endpoints does."""
         module = self.module()
         return toolbox.digest() + (f"+{hashlib.sha256(module).hexdigest()[:8]}" if module else "")
+
+    def export(self, full: bool, file: IO[bytes]) -> None:
+        """Writes the toolbox's files as one tar stream."""
+        raise InputError(f"Host {self.name} has no toolbox to save. Name a local or Docker host.")
+
+    def adopt(self, full: bool, file: IO[bytes]) -> None:
+        """Takes the toolbox from such a stream."""
+        raise InputError(f"Host {self.name} cannot load a toolbox. Name a local or Docker host.")
 
     def clean(self) -> list[str]:
         """Removes what this user's dead runs left, and names it."""

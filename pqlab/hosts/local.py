@@ -115,7 +115,6 @@ class LocalHost(Host):
                     _install("compiling the lab's tools", ["lab"], system, partial, [(liboqs, "/opt/liboqs", False)])
 
     def export(self, full: bool, file: IO[bytes]) -> None:
-        """Writes the toolbox's files as one tar stream."""
         system, liboqs, lab = self._parts(full)
 
         def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -127,7 +126,6 @@ class LocalHost(Host):
             archive.add(lab, "./opt/pqlab", filter=plain)
 
     def adopt(self, full: bool, file: IO[bytes]) -> None:
-        """Takes the toolbox from a tar stream."""
         with toolbox.building(self._loaded(full).name):
             if not self._loaded(full).exists():
                 _unpack(file, self._loaded(full))

@@ -1,0 +1,130 @@
+"""The `pqlab` command."""
+
+import os
+import shutil
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pqlab
+from pqlab import hosts, paths
+from pqlab.errors import InputError, LabError
+from pqlab.hosts import transfer
+
+app = typer.Typer(help=pqlab.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+toolbox = typer.Typer(help="Build the toolbox, or move it between machines.", no_args_is_help=True)
+app.add_typer(toolbox, name="toolbox")
+
+HostName = Annotated[str | None, typer.Option(help="docker, local, or a name in the hosts file.")]
+Full = Annotated[bool, typer.Option("--full", help="With all of liboqs, not only its core set.")]
+
+
+@app.command()
+def analyze(
+    capture: Path,
+    keylog: Annotated[Path | None, typer.Option(help="A TLS key log, to see inside the connections.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write every connection's row here.")] = None,
+    host: HostName = None,
+) -> None:
+    """Time the OpenVPN and TLS connections in a pcap or pcapng file."""
+    if csv and csv.exists() and any(given and given.exists() and csv.samefile(given) for given in (capture, keylog)):
+        raise InputError(f"--csv would overwrite {csv}. Name another file.")
+    rows = pqlab.analyze(capture, keylog, host=host)
+    if csv:
+        pqlab.to_csv(rows, csv)
+    times = [name for name in rows if name.endswith("_ms") and rows[name].notna().any()]
+    for (layer, group), part in rows.groupby(["layer", rows["group"].fillna("group unknown")], sort=False):
+        counts = ", ".join(f"{count} {status}" for status, count in part["status"].value_counts().items())
+        print(f"{layer}, {group}: {counts}")
+        table = part.loc[part["status"] == "ok", times].dropna(axis="columns", how="all")
+        if not table.empty:
+            print(table.agg(["median", "mean", "std", "min", "max"]).T.to_string(float_format="%.3f"), end="\n\n")
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def lab(context: typer.Context, folder: Annotated[str, typer.Argument(metavar="[DIR]")] = "pqlab-notebooks") -> None:
+    """Copy the notebooks to DIR if they are absent, and open JupyterLab. Further options go to JupyterLab."""
+    options = context.args
+    if folder.startswith("-"):
+        folder, options = "pqlab-notebooks", [folder, *options]
+    for source in paths.NOTEBOOKS.rglob("*.*"):
+        relative = source.relative_to(paths.NOTEBOOKS)
+        if source.is_file() and not relative.parts[0].startswith((".", "results")) and not (folder / relative).exists():
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / relative)
+    os.chdir(folder)
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # the kernel is this Python, whatever others the user has
+    root = ["--allow-root"] if os.getuid() == 0 else []
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", "00-start-here.ipynb", *root, *options])
+
+
+@app.command()
+def doctor(host: HostName = None) -> None:
+    """Say what this machine and each host can do, and the cure for what they cannot."""
+    checks = pqlab.doctor(host)
+    for name, part in checks.groupby("host", sort=False):
+        print(name)
+        for row in part.itertuples():
+            print(f"  {'ok' if row.ok else '!!'}  {row.check:13} {row.detail}")
+    raise typer.Exit(0 if checks.loc[checks["check"] == "usable", "ok"].any() else 1)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def shell(command: Annotated[list[str] | None, typer.Argument()] = None, host: HostName = None, full: Full = False) -> None:
+    """Run a command in the toolbox, with its providers loaded and its host's network. With none, run bash."""
+    from pqlab.hosts.shell import run
+
+    raise typer.Exit(run(hosts.get(host), command or ["bash"], full))
+
+
+@app.command()
+def clean(host: HostName = None) -> None:
+    """Remove what this user's dead runs left behind."""
+    print("\n".join(pqlab.checkup.clean(host)) or "Nothing to clean.")
+
+
+@toolbox.command()
+def build(host: HostName = None, full: Full = False) -> None:
+    """Build it now, and not on first use."""
+    hosts.get(host).prepare(full)
+    print("The toolbox is ready.")
+
+
+@toolbox.command()
+def save(
+    file: Path,
+    host: HostName = None,
+    full: Full = False,
+    arch: Annotated[str | None, typer.Option(help="amd64 or arm64, if not the host's own. Needs Docker.")] = None,
+) -> None:
+    """Write it to one file, for `load` on another machine."""
+    from pqlab.hosts.docker import DockerHost
+
+    if arch and host:
+        raise InputError("--arch builds on this machine's Docker. Leave --host out, or set `arch` in the hosts file.")
+    transfer.save(DockerHost(arch=arch.lower()) if arch else hosts.get(host), file, full)
+    print(f"Saved {file} ({file.stat().st_size / 1e6:.0f} MB).")
+
+
+@toolbox.command()
+def load(file: Path, host: HostName = None) -> None:
+    """Install a saved toolbox on a host, so that it builds nothing."""
+    transfer.load(hosts.get(host), file)
+    print("The toolbox is ready.")
+
+
+def main() -> None:
+    for name in (signal.SIGTERM, signal.SIGHUP):  # clean up as after Ctrl-C
+        if signal.getsignal(name) != signal.SIG_IGN:
+            signal.signal(name, signal.default_int_handler)
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app()
+    except (LabError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

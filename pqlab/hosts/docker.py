@@ -1,0 +1,224 @@
+"""Each endpoint in a container of its own, on an engine here or elsewhere."""
+
+import contextlib
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import docker
+
+from pqlab.errors import InputError
+from pqlab.hosts import engine, images, owner, toolbox
+from pqlab.hosts.base import SYSCTLS, Host, Locks, introduce
+from pqlab.hosts.endpoint import AGENT, Endpoint
+from pqlab.hosts.images import OWNER
+
+LOCK = "pqlab-measuring"
+
+
+class DockerHost(Host):
+    kind = "docker"
+
+    def __init__(
+        self,
+        name: str = "docker",
+        cores: Sequence[int] = (),
+        oqsprovider: str | None = None,
+        *,
+        url: str | None = None,
+        certificates: Path | None = None,
+        arch: str | None = None,
+        address: str | None = None,
+        image: str | None = None,
+    ) -> None:
+        super().__init__(name, cores, oqsprovider)
+        self.url, tls = (url, _tls(certificates)) if url else engine.default_address()
+        self.client, self.info = engine.connect(self.url, tls)
+        self._native = toolbox.debian_arch(self.info["Architecture"])
+        self.arch = toolbox.debian_arch(arch) if arch else self._native
+        self.emulated = self.arch != self._native
+        self.address, self._image = address, image
+        self._module: bytes | None = None
+        # qemu-user passes on neither packet sockets nor the calls that set up a link.
+        self.can_shape = self.can_capture = self.can_tunnel = not self.emulated
+
+    @property
+    def extended(self) -> bool:
+        return super().extended or self._image is not None
+
+    def image(self, full: bool) -> str:
+        return self._image or images.tag(full, self.arch)
+
+    def ready(self, full: bool = False) -> bool:
+        with engine.explained(self.name):
+            return images.exists(self.client, self.image(full))
+
+    def prepare(self, full: bool = False) -> None:
+        if self._image or self.ready(full):
+            return
+        with toolbox.building(toolbox.name(full, self.arch)), engine.explained(self.name):
+            if not self.ready(full):
+                images.build(self.client, full, self.arch, self._native)
+
+    def export(self, full: bool, file: IO[bytes]) -> None:
+        with engine.explained(self.name), images.stopped(self.client, self.image(full)) as container:
+            for chunk in self.client.api.export(container):
+                file.write(chunk)
+
+    def adopt(self, full: bool, file: IO[bytes]) -> None:
+        with engine.explained(self.name):
+            images.import_tar(self.client, file, images.tag(full, self.arch), self.arch)
+
+    def module(self) -> bytes | None:
+        name = self.oqsprovider
+        if self._module is None and name and not name.endswith(".so") and not Path(name).expanduser().exists():
+            with engine.explained(self.name):
+                if images.exists(self.client, name):
+                    self._module = images.oqsprovider(self.client, name, self.arch)
+        return self._module or super().module()
+
+    def fingerprint(self) -> str:
+        if self._image is None:
+            return super().fingerprint()
+        with engine.explained(self.name):
+            return f"{super().fingerprint()}+{self.client.api.inspect_image(self._image)['Id'][-8:]}"
+
+    @contextlib.contextmanager
+    def _container(self, command: list[str], full: bool, name: str, **settings: Any) -> Iterator[tuple[str, engine.Attachment]]:
+        """A container that ends, and is removed, when its standard input closes."""
+        api = self.client.api
+        ports = [tuple(port.split("/")) for port in settings.get("port_bindings", [])]
+        create = {"ports": ports, "volumes": settings.pop("volumes", None)}
+        config = api.create_host_config(
+            auto_remove=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            read_only=True,
+            log_config={"type": "none"},
+            ulimits=[docker.types.Ulimit(name="nofile", soft=20_000, hard=20_000)],
+            **settings,
+        )
+        labels = {OWNER: owner.mark()}
+        container = api.create_container(
+            self.image(full), command, name=name, stdin_open=True, labels=labels, host_config=config, use_config_proxy=False, **create
+        )["Id"]
+        try:
+            with contextlib.closing(engine.Attachment(api, container)) as stream:
+                api.start(container)
+                yield container, stream
+        finally:
+            self._remove(container)
+
+    def _remove(self, container: str) -> None:
+        with contextlib.suppress(*engine.FAULTS):  # it is gone, or the engine is
+            try:
+                self.client.api.remove_container(container, force=True, v=True)
+            except docker.errors.APIError:
+                self.client.api.wait(container, timeout=30, condition="removed")
+
+    @contextlib.contextmanager
+    def _endpoint(self, role: str, full: bool, index: int, count: int, **settings: Any) -> Iterator[tuple[Endpoint, str]]:
+        name = f"pqlab-{role}-{secrets.token_hex(4)}"
+        with self._container([*AGENT, "/tmp"], full, name, **settings) as (container, stream):
+            endpoint = Endpoint(role, stream)
+            endpoint.greet(index, count, self.cores)
+            yield endpoint, container
+
+    @contextlib.contextmanager
+    def _single(self, full: bool, network: bool) -> Iterator[Endpoint]:
+        # A volume and not memory, since a capture to analyse may be large.
+        settings = {"network_mode": "host" if network else "none", "volumes": ["/tmp"]}
+        with engine.explained(self.name), self._endpoint("toolbox", full, 0, 1, **settings) as (box, _):
+            yield box
+
+    @contextlib.contextmanager
+    def network(self, private: bool) -> Iterator[str]:
+        with engine.explained(self.name):
+            name = f"pqlab-{secrets.token_hex(4)}"
+            self.client.api.create_network(name, internal=private, labels={OWNER: owner.mark()})
+            try:
+                yield name
+            finally:
+                with contextlib.suppress(*engine.FAULTS):  # `pqlab clean` will find it
+                    self.client.api.remove_network(name)
+
+    @contextlib.contextmanager
+    def networked(
+        self, role: str, network: str, full: bool, tunnel: bool, index: int, count: int, published: Sequence[int] = ()
+    ) -> Iterator[tuple[Endpoint, str]]:
+        """One end of a pair, and its hardware address."""
+        kernel = tuple(map(int, re.findall(r"\d+", self.info["KernelVersion"])[:2]))
+        settings = {
+            "network_mode": network,
+            "cap_add": ["NET_ADMIN", "NET_RAW"],
+            "devices": ["/dev/net/tun"] if tunnel else [],
+            "tmpfs": {"/tmp": "exec"},  # keys never reach a disk
+            "sysctls": {key: value for key, value in SYSCTLS.items() if kernel >= (6, 5) or "linear" not in key},
+            "port_bindings": {f"{port}/{protocol}": port for port in published for protocol in ("tcp", "udp")},
+        }
+        with self._endpoint(role, full, index, count, **settings) as (endpoint, container):
+            attached = self.client.api.inspect_container(container)["NetworkSettings"]["Networks"][network]
+            endpoint.address = attached["IPAddress"]
+            yield endpoint, attached["MacAddress"]
+
+    @contextlib.contextmanager
+    def _pair(self, full: bool, ports: int, tunnel: bool) -> Iterator[tuple[Endpoint, Endpoint]]:
+        with self.network(private=True) as network, ExitStack() as first, ExitStack() as second:
+
+            def start(stack: ExitStack, role: str, index: int) -> tuple[Endpoint, str]:
+                return stack.enter_context(self.networked(role, network, full, tunnel, index, 2))
+
+            with ThreadPoolExecutor() as pool:
+                (client, near), (server, far) = pool.map(start, (first, second), ("client", "server"), (0, 1))
+            introduce(client, server, (near, far), ports)
+            yield client, server
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(ExitStack.close, (first, second)))
+
+    def _locks(self) -> Locks:
+        here = super()._locks() if self.url.startswith("unix") else {}
+        return here | {f"engine {self.info['ID']}": self._lock}
+
+    def _lock(self, stack: ExitStack) -> bool:
+        """A container of a fixed name, which an engine gives to one user at a time."""
+        with engine.explained(self.name):
+            try:
+                full = not self.ready() and self.ready(full=True)
+                self.prepare(full)
+                stack.enter_context(self._container(["/usr/bin/cat"], full, LOCK, network_mode="none"))
+            except docker.errors.APIError as error:
+                if error.status_code != 409:
+                    raise
+                for holder in self.client.api.containers(all=True, filters={"name": LOCK}):
+                    # Ours but not held: left by a connection that dropped.
+                    mark, held = holder["Labels"].get(OWNER, ""), f"engine {self.info['ID']}" in self._held
+                    if owner.is_dead(mark) or (mark == owner.mark() and not held):
+                        self._remove(holder["Id"])
+                return False
+        return True
+
+    def clean(self) -> list[str]:
+        api, removed = self.client.api, []
+        with engine.explained(self.name):
+            for container in api.containers(all=True, filters={"label": OWNER}):
+                if owner.is_dead(container["Labels"][OWNER]):
+                    self._remove(container["Id"])
+                    removed.append(f"container {container['Names'][0].lstrip('/')}")
+            for network in api.networks(filters={"label": OWNER}):
+                if owner.is_dead(network["Labels"][OWNER]):
+                    api.remove_network(network["Id"])
+                    removed.append(f"network {network['Name']}")
+        return removed
+
+
+def _tls(folder: Path | None) -> Any:
+    if folder is None:
+        return False
+    authority, certificate, key = (str(folder.expanduser() / f"{name}.pem") for name in ("ca", "cert", "key"))
+    if not all(Path(path).is_file() for path in (authority, certificate, key)):
+        raise InputError(f"{folder} must hold ca.pem, cert.pem and key.pem.")
+    return docker.tls.TLSConfig((certificate, key), authority, verify=True)

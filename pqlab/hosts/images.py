@@ -1,0 +1,132 @@
+"""The toolbox as a Docker image."""
+
+import contextlib
+import io
+import tarfile
+import urllib.request
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import docker
+
+from pqlab.errors import HostError
+from pqlab.hosts import engine, owner, toolbox
+
+BASE = "debian:trixie-slim"
+OWNER = "pqlab.owner"  # the label on every container and network
+MODULE_FOLDERS = ("/opt/openssl", "/opt/openssl32", "/opt/oqssa", "/usr/local", "/usr")
+
+
+def tag(full: bool, arch: str) -> str:
+    return f"pqlab-toolbox:{toolbox.name(full, arch)}"
+
+
+def exists(client: docker.DockerClient, image: str) -> bool:
+    try:
+        client.api.inspect_image(image)
+    except docker.errors.ImageNotFound:
+        return False
+    return True
+
+
+def build(client: docker.DockerClient, full: bool, arch: str, native: str) -> None:
+    compiled = toolbox.liboqs_tar(full, arch)
+    base = _base(client, arch)
+    if arch != native and not compiled.exists():
+        _cross_compile(client, full, arch, native)
+    arguments = toolbox.mirrors() | {"BASE": base, "LIBOQS": toolbox.liboqs_set(full)}
+    what = "building the image" + ("" if compiled.exists() else f" (about {10 if full else 3} minutes)")
+    with toolbox.context(compiled) as folder:
+        build_folder(client, folder, tag(full, arch), what, arguments, platform=f"linux/{arch}")
+    if not compiled.exists():
+        with stopped(client, tag(full, arch)) as container:
+            _keep_liboqs(client, container, compiled)
+
+
+def build_folder(
+    client: docker.DockerClient, folder: Path, image: str, what: str, arguments: dict[str, str], **options: str
+) -> None:
+    # Docker keeps these build arguments out of the image's history.
+    proxies = {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies_environment().items()}
+    events = client.api.build(
+        str(folder), image, buildargs=proxies | arguments, network_mode="host", rm=True, forcerm=True, decode=True, **options
+    )
+    tail = toolbox.follow(what, _lines(events))
+    if not exists(client, image):
+        raise toolbox.failed(tail)
+
+
+def _lines(events: Iterable[dict[str, Any]]) -> Iterator[str]:
+    for event in events:
+        yield from (event.get("stream") or event.get("error") or "").splitlines()
+
+
+def _base(client: docker.DockerClient, arch: str) -> str:
+    """Debian 13: the system that this machine has bootstrapped, or else the registry's, or else a new bootstrap."""
+    image = f"pqlab-toolbox:{toolbox.stage_name('system', arch)}"
+    with toolbox.building(image.partition(":")[2] + "-image"):
+        if exists(client, image):
+            return image
+        if not toolbox.system_tar(arch).exists():
+            with contextlib.suppress(*engine.FAULTS):
+                client.api.pull(BASE, platform=f"linux/{arch}")
+            with contextlib.suppress(docker.errors.ImageNotFound):
+                if (pulled := client.api.inspect_image(BASE))["Architecture"] == arch:
+                    return pulled["Id"]
+        with toolbox.bootstrap(arch).open("rb") as tar:
+            import_tar(client, tar, image, arch)
+    return image
+
+
+def import_tar(client: docker.DockerClient, tar: IO[bytes], image: str, arch: str) -> None:
+    """Makes an image from a tar stream of its files."""
+    repository, _, name = image.partition(":")
+    # The SDK's own import cannot name a platform.
+    query = {"fromSrc": "-", "repo": repository, "tag": name, "platform": f"linux/{arch}"}
+    reply = client.api.post(client.api._url("/images/create"), params=query, data=iter(lambda: tar.read(1 << 20), b""))
+    if not exists(client, image):
+        raise toolbox.failed(reply.text[-1000:])
+
+
+@contextlib.contextmanager
+def stopped(client: docker.DockerClient, image: str, command: tuple[str, ...] = ("true",), **options: Any) -> Iterator[str]:
+    container = client.containers.create(image, command, labels={OWNER: owner.mark()}, **options)
+    try:
+        yield container.id
+    finally:
+        container.remove(force=True, v=True)
+
+
+def _cross_compile(client: docker.DockerClient, full: bool, arch: str, native: str) -> None:
+    if not exists(client, tag(False, native)):
+        build(client, False, native, native)
+    script = ("sh", "-c", 'rm -r /opt/liboqs/*; sh /src/install.sh liboqs "$@"', "sh", toolbox.liboqs_set(full), arch)
+    with stopped(client, tag(False, native), script, network_mode="host") as container, toolbox.context() as folder:
+        client.api.put_archive(container, "/src", docker.utils.tar(str(folder)))
+        client.api.start(container)
+        lines = (line.decode() for line in client.api.logs(container, stream=True))
+        tail = toolbox.follow(f"compiling liboqs for {arch}", lines)
+        if client.api.wait(container)["StatusCode"]:
+            raise toolbox.failed(tail)
+        _keep_liboqs(client, container, toolbox.liboqs_tar(full, arch))
+
+
+def _keep_liboqs(client: docker.DockerClient, container: str, tar: Path) -> None:
+    with toolbox.making(tar) as partial:
+        partial.write_bytes(b"".join(client.api.get_archive(container, "/opt/liboqs")[0]))
+
+
+def oqsprovider(client: docker.DockerClient, image: str, arch: str) -> bytes:
+    """The module that an image holds. The image is never run."""
+    libraries = ("lib", "lib64", f"lib/{'aarch64' if arch == 'arm64' else 'x86_64'}-linux-gnu")
+    with stopped(client, image) as container:
+        for path in (f"{top}/{lib}/ossl-modules/oqsprovider.so" for top in MODULE_FOLDERS for lib in libraries):
+            with contextlib.suppress(docker.errors.NotFound):
+                chunks, stat = client.api.get_archive(container, path)
+                if stat["linkTarget"]:
+                    chunks, _ = client.api.get_archive(container, stat["linkTarget"])
+                with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
+                    if file := archive.extractfile(archive.getmembers()[0]):
+                        return file.read()
+    raise HostError(f"Image {image} has no ossl-modules/oqsprovider.so under {', '.join(MODULE_FOLDERS)}.")

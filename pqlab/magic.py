@@ -1,0 +1,65 @@
+"""`%%toolbox [--put FILE]...`: runs a cell's Python in the toolbox, where `import oqs` and `import pyshark` work.
+
+FILE is a Python expression for a path on this machine; the cell finds a copy under the same file name.
+"""
+
+import atexit
+import contextlib
+import json
+from pathlib import Path
+
+from IPython import get_ipython
+from IPython.display import Markdown, display
+
+from pqlab import hosts
+from pqlab.errors import HostError, InputError, LabError, Unavailable
+from pqlab.hosts.endpoint import Conversation, Endpoint
+
+_stack = contextlib.ExitStack()
+_open: dict[str, tuple[Endpoint, Conversation]] = {}  # by host, so that variables last from cell to cell
+atexit.register(_stack.close)
+
+
+def toolbox(line: str, cell: str) -> None:
+    shell = get_ipython()
+    assert shell
+    before, *expressions = line.split("--put")
+    if before.strip():
+        raise InputError(f"%%toolbox takes only --put FILE, not {before.strip()!r}.")
+    try:
+        host = hosts.get(shell.user_ns.get("host"))
+        if shell.user_ns.get("stored") and not host.ready():
+            raise Unavailable("The notebook is reading a stored run, and the toolbox is not built: `pqlab toolbox build`.")
+        if host.name not in _open:
+            box = _stack.enter_context(host.single())
+            _open[host.name] = box, Conversation(box, ["python3", "-u", "/opt/pqlab/tools/cells.py"])
+    except Unavailable as reason:
+        display(Markdown("> **This cell was not run: it needs the toolbox.**"))
+        print(reason)
+        return
+    box, talk = _open[host.name]
+    for path in (Path(found) for expression in expressions if (found := shell.ev(expression.strip()))):
+        if not path.is_file():
+            raise InputError(f"There is no file {path} to put in the toolbox.")
+        box.put(path.name, path)
+    try:
+        succeeded = _run(talk, cell)
+    except (HostError, KeyboardInterrupt):  # the next cell starts afresh
+        _open.clear()
+        _stack.close()
+        raise
+    if not succeeded:
+        raise LabError("The cell failed in the toolbox: see above.")
+
+
+def _run(talk: Conversation, cell: str) -> bool:
+    said, unsent = b"", json.dumps(cell).encode() + b"\n"
+    while not said.endswith((b"\0ok", b"\0no")):
+        out, err, code = talk.exchange(unsent)
+        lines, end, said = (err + said + out).rpartition(b"\n")
+        print((lines + end).decode(errors="replace"), end="")
+        unsent = b""
+        if code is not None:
+            raise HostError(f"Python ended in the toolbox with code {code}, and its variables with it. Run the cells again.")
+    print(said[:-3].decode(errors="replace"), end="")
+    return said.endswith(b"ok")
