@@ -42,7 +42,9 @@ def _examine(host: Host) -> Iterator[Finding]:
     with host.single() as box:
         facts, cores = box.facts, len(box.cpus + box.spare_cpus)
     yield "usable", True, f"{facts['arch']}, {facts['cpu']}, Linux {facts['kernel']}"
-    versions = (f"{name} {facts['versions'][name].partition('-')[0]}" for name in ("openssl", "liboqs", "openvpn", "nginx"))
+    versions = (
+        f"{name} {facts['versions'][name].partition('-')[0]}" for name in ("openssl", "liboqs", "openvpn", "nginx")
+    )
     yield "toolbox", True, ", ".join(versions) + ("; full liboqs set" if host.ready(full=True) else "; core liboqs set")
     yield "cores", cores > 1, f"{cores}" + ("" if cores > 1 else ": client and server must share it. Use a larger host")
     if facts["emulated"]:

@@ -12,12 +12,15 @@ import typer
 
 import pqlab
 from pqlab import hosts, paths
+from pqlab.batch.command import run
 from pqlab.errors import InputError, LabError
 from pqlab.hosts import transfer
+from pqlab.hosts.shell import run as run_in_toolbox
 
 app = typer.Typer(help=pqlab.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 toolbox = typer.Typer(help="Build the toolbox, or move it between machines.", no_args_is_help=True)
 app.add_typer(toolbox, name="toolbox")
+app.command()(run)
 
 HostName = Annotated[str | None, typer.Option(help="docker, local, or a name in the hosts file.")]
 Full = Annotated[bool, typer.Option("--full", help="With all of liboqs, not only its core set.")]
@@ -75,11 +78,11 @@ def doctor(host: HostName = None) -> None:
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
-def shell(command: Annotated[list[str] | None, typer.Argument()] = None, host: HostName = None, full: Full = False) -> None:
+def shell(
+    command: Annotated[list[str] | None, typer.Argument()] = None, host: HostName = None, full: Full = False
+) -> None:
     """Run a command in the toolbox, with its providers loaded and its host's network. With none, run bash."""
-    from pqlab.hosts.shell import run
-
-    raise typer.Exit(run(hosts.get(host), command or ["bash"], full))
+    raise typer.Exit(run_in_toolbox(hosts.get(host), command or ["bash"], full))
 
 
 @app.command()

@@ -29,7 +29,9 @@ def toolbox(line: str, cell: str) -> None:
     try:
         host = hosts.get(shell.user_ns.get("host"))
         if shell.user_ns.get("stored") and not host.ready():
-            raise Unavailable("The notebook is reading a stored run, and the toolbox is not built: `pqlab toolbox build`.")
+            raise Unavailable(
+                "The notebook is reading a stored run, and the toolbox is not built: `pqlab toolbox build`."
+            )
         if host.name not in _open:
             box = _stack.enter_context(host.single())
             _open[host.name] = box, Conversation(box, ["python3", "-u", "/opt/pqlab/tools/cells.py"])
@@ -60,6 +62,8 @@ def _run(talk: Conversation, cell: str) -> bool:
         print((lines + end).decode(errors="replace"), end="")
         unsent = b""
         if code is not None:
-            raise HostError(f"Python ended in the toolbox with code {code}, and its variables with it. Run the cells again.")
+            raise HostError(
+                f"Python ended in the toolbox with code {code}, and its variables with it. Run the cells again."
+            )
     print(said[:-3].decode(errors="replace"), end="")
     return said.endswith(b"ok")

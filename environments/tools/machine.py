@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Any
 
 CPU = Path("/sys/devices/system/cpu")
-TCP = ("congestion_control", "no_metrics_save", "syn_linear_timeouts", "syn_retries", "sack", "timestamps", "early_retrans")
+TCP = (
+    "congestion_control",
+    "no_metrics_save",
+    "syn_linear_timeouts",
+    "syn_retries",
+    "sack",
+    "timestamps",
+    "early_retrans",
+)
 
 
 def read(path: str | Path) -> str | None:

@@ -18,7 +18,12 @@ def agents(
     streams = [stream.fileno() for stream in theirs]
     # In a session of its own, so that Ctrl-C reaches only us, and we end it in order.
     process = subprocess.Popen(
-        command(streams), pass_fds=streams, stdin=streams[0], stdout=streams[0], stderr=subprocess.PIPE, start_new_session=True
+        command(streams),
+        pass_fds=streams,
+        stdin=streams[0],
+        stdout=streams[0],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
     )
     try:
         for stream in theirs:

@@ -133,7 +133,9 @@ class Host(abc.ABC):
                 if self._held.get(name) == threading.get_ident():
                     continue
                 if not take(stack):
-                    print(f"Waiting: another measurement is under way on host {self.name}.", file=sys.stderr, flush=True)
+                    print(
+                        f"Waiting: another measurement is under way on host {self.name}.", file=sys.stderr, flush=True
+                    )
                     while not take(stack):
                         time.sleep(1)
                 self._held[name] = threading.get_ident()

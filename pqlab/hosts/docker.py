@@ -88,7 +88,9 @@ class DockerHost(Host):
             return f"{super().fingerprint()}+{self.client.api.inspect_image(self._image)['Id'][-8:]}"
 
     @contextlib.contextmanager
-    def _container(self, command: list[str], full: bool, name: str, **settings: Any) -> Iterator[tuple[str, engine.Attachment]]:
+    def _container(
+        self, command: list[str], full: bool, name: str, **settings: Any
+    ) -> Iterator[tuple[str, engine.Attachment]]:
         """A container that ends, and is removed, when its standard input closes."""
         api = self.client.api
         ports = [tuple(port.split("/")) for port in settings.get("port_bindings", [])]
@@ -104,7 +106,14 @@ class DockerHost(Host):
         )
         labels = {OWNER: owner.mark()}
         container = api.create_container(
-            self.image(full), command, name=name, stdin_open=True, labels=labels, host_config=config, use_config_proxy=False, **create
+            self.image(full),
+            command,
+            name=name,
+            stdin_open=True,
+            labels=labels,
+            host_config=config,
+            use_config_proxy=False,
+            **create,
         )["Id"]
         try:
             with contextlib.closing(engine.Attachment(api, container)) as stream:
@@ -121,7 +130,9 @@ class DockerHost(Host):
                 self.client.api.wait(container, timeout=30, condition="removed")
 
     @contextlib.contextmanager
-    def _endpoint(self, role: str, full: bool, index: int, count: int, **settings: Any) -> Iterator[tuple[Endpoint, str]]:
+    def _endpoint(
+        self, role: str, full: bool, index: int, count: int, **settings: Any
+    ) -> Iterator[tuple[Endpoint, str]]:
         name = f"pqlab-{role}-{secrets.token_hex(4)}"
         with self._container([*AGENT, "/tmp"], full, name, **settings) as (container, stream):
             endpoint = Endpoint(role, stream)

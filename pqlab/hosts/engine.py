@@ -22,6 +22,8 @@ from pqlab.hosts import owner
 
 FAULTS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 
+_logins: dict[str, docker.DockerClient] = {}
+
 
 def default_address() -> tuple[str, Any]:
     """Where the `docker` command would connect, and with which TLS settings. The SDK itself ignores contexts."""
@@ -29,7 +31,9 @@ def default_address() -> tuple[str, Any]:
         settings = docker.utils.kwargs_from_env()
         return settings["base_url"], settings.get("tls", False)
     config = docker.utils.config.find_config_file()
-    name = os.environ.get("DOCKER_CONTEXT") or (json.loads(Path(config).read_text()) if config else {}).get("currentContext")
+    name = os.environ.get("DOCKER_CONTEXT") or (json.loads(Path(config).read_text()) if config else {}).get(
+        "currentContext"
+    )
     context = docker.ContextAPI.get_context(name or "default")
     if context is None:
         raise Unavailable(f"Docker has no context {name!r}. Choose one with `docker context use`.")
@@ -38,6 +42,9 @@ def default_address() -> tuple[str, Any]:
 
 def connect(address: str, tls: Any) -> tuple[docker.DockerClient, dict[str, Any]]:
     """A client, and what the engine says of itself."""
+    if address in _logins:
+        with contextlib.suppress(*FAULTS):
+            return _logins[address], _logins[address].info()
     stack = contextlib.ExitStack()
     try:
         url = stack.enter_context(_tunnel(address)) if address.startswith("ssh://") else address
@@ -46,7 +53,9 @@ def connect(address: str, tls: Any) -> tuple[docker.DockerClient, dict[str, Any]
     except FAULTS as error:
         stack.close()
         if "Permission denied" in str(error):
-            raise Unavailable("This user may not use Docker: `sudo usermod -aG docker $USER`, then log in again.") from None
+            raise Unavailable(
+                "This user may not use Docker: `sudo usermod -aG docker $USER`, then log in again."
+            ) from None
         cause = str(error).rpartition(", ")[2].strip("()'\" ") if address.startswith("unix") else str(error)
         raise Unavailable(
             f"No Docker engine answers at {address} ({cause}). Start Docker there and check that this user may use "
@@ -54,6 +63,8 @@ def connect(address: str, tls: Any) -> tuple[docker.DockerClient, dict[str, Any]
         ) from None
     client.api.timeout = 600
     weakref.finalize(client, stack.close)
+    if address.startswith("ssh://"):
+        _logins[address] = client
     return client, info
 
 
@@ -106,7 +117,9 @@ def explained(host: str) -> Iterator[None]:
         yield
     except FAULTS as error:
         said = getattr(error, "explanation", None) or f"the connection dropped ({type(error).__name__})"
-        raise HostError(f"Docker on host {host}: {said}. Check it with `pqlab doctor`, then run `pqlab clean`.") from None
+        raise HostError(
+            f"Docker on host {host}: {said}. Check it with `pqlab doctor`, then run `pqlab clean`."
+        ) from None
 
 
 class Attachment:

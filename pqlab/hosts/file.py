@@ -73,7 +73,9 @@ def find() -> Path | None:
     if chosen := os.environ.get("PQLAB_HOSTS"):
         return Path(chosen).expanduser().absolute()
     places = (Path.cwd(), Path.cwd().parent, platformdirs.user_config_path("pqlab"))
-    return next((path for place in places for end in ("yaml", "yml") if (path := place / f"hosts.{end}").is_file()), None)
+    return next(
+        (path for place in places for end in ("yaml", "yml") if (path := place / f"hosts.{end}").is_file()), None
+    )
 
 
 def read() -> dict[str, Entry]:

@@ -50,7 +50,14 @@ def build_folder(
     # Docker keeps these build arguments out of the image's history.
     proxies = {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies_environment().items()}
     events = client.api.build(
-        str(folder), image, buildargs=proxies | arguments, network_mode="host", rm=True, forcerm=True, decode=True, **options
+        str(folder),
+        image,
+        buildargs=proxies | arguments,
+        network_mode="host",
+        rm=True,
+        forcerm=True,
+        decode=True,
+        **options,
     )
     tail = toolbox.follow(what, _lines(events))
     if not exists(client, image):
@@ -90,7 +97,9 @@ def import_tar(client: docker.DockerClient, tar: IO[bytes], image: str, arch: st
 
 
 @contextlib.contextmanager
-def stopped(client: docker.DockerClient, image: str, command: tuple[str, ...] = ("true",), **options: Any) -> Iterator[str]:
+def stopped(
+    client: docker.DockerClient, image: str, command: tuple[str, ...] = ("true",), **options: Any
+) -> Iterator[str]:
     container = client.containers.create(image, command, labels={OWNER: owner.mark()}, **options)
     try:
         yield container.id

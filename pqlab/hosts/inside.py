@@ -31,7 +31,9 @@ class InsideHost(Host):
 
     def prepare(self, full: bool = False) -> None:
         if not self.ready(full):
-            raise Unavailable("This image has only liboqs's core set. For the rest, run pqlab on a machine of your own.")
+            raise Unavailable(
+                "This image has only liboqs's core set. For the rest, run pqlab on a machine of your own."
+            )
 
     @contextlib.contextmanager
     def _agent(self, role: str, index: int, count: int) -> Iterator[Endpoint]:

@@ -41,7 +41,9 @@ def _unshare() -> list[str]:
     return command
 
 
-def _enter(root: Path, binds: Binds, command: list[str], streams: Sequence[int] = (), network: bool = False) -> list[str]:
+def _enter(
+    root: Path, binds: Binds, command: list[str], streams: Sequence[int] = (), network: bool = False
+) -> list[str]:
     plan = {"root": root, "binds": binds, "command": command, "streams": streams, "network": network}
     plan |= {"env": ENVIRONMENT, "sysctls": {} if network else SYSCTLS}
     script = str(Path(__file__).with_name("enter.py"))
@@ -52,7 +54,9 @@ def _unpack(tar: IO[bytes], root: Path) -> None:
     with toolbox.making(root) as partial:
         partial.mkdir()
         plain = ["--no-same-owner", "--no-same-permissions", "--anchored", "--exclude=./dev/*", "--exclude=dev/*"]
-        with subprocess.Popen(["tar", "-xC", partial, *plain], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            ["tar", "-xC", partial, *plain], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as process:
             assert process.stdin
             with contextlib.suppress(BrokenPipeError):  # tar says why
                 shutil.copyfileobj(tar, process.stdin)
@@ -104,7 +108,9 @@ class LocalHost(Host):
                     _unpack(tar, system)
         with toolbox.building(liboqs.name):
             if not liboqs.exists():
-                what = "unpacking liboqs" if compiled.exists() else f"compiling liboqs (about {8 if full else 2} minutes)"
+                what = (
+                    "unpacking liboqs" if compiled.exists() else f"compiling liboqs (about {8 if full else 2} minutes)"
+                )
                 with toolbox.making(liboqs) as partial:
                     _install(what, ["liboqs", toolbox.liboqs_set(full)], system, partial, [], compiled)
                     with toolbox.making(compiled) as path, tarfile.open(path, "w") as archive:

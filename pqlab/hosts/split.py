@@ -28,7 +28,9 @@ class SplitHost(Host):
         self.client, self.server, self.arch = client, server, client.arch
         self.address = server.address or engine.machine_name(server.url)
         if not self.address:
-            raise InputError(f"Give host {server.name} an `address` in the hosts file, by which {client.name} reaches it.")
+            raise InputError(
+                f"Give host {server.name} an `address` in the hosts file, by which {client.name} reaches it."
+            )
         self.can_capture = self.can_tunnel = client.can_capture and server.can_capture
         self.cautions = [
             f"Docker Desktop on {host.name} ends TCP on that machine and opens it anew, which distorts the times to "

@@ -153,9 +153,17 @@ def failed(tail: str) -> HostError:
     )
 
 
-def build_step(what: str, argv: Sequence[str | Path], cwd: Path | None = None, env: dict[str, str] | None = None) -> None:
+def build_step(
+    what: str, argv: Sequence[str | Path], cwd: Path | None = None, env: dict[str, str] | None = None
+) -> None:
     with subprocess.Popen(
-        argv, cwd=cwd, env=env, errors="replace", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        argv,
+        cwd=cwd,
+        env=env,
+        errors="replace",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
     ) as process:
         try:
             tail = follow(what, process.stdout or ())

@@ -33,7 +33,9 @@ def load(host: Host, path: Path) -> None:
             if arch != host.arch:
                 raise InputError(f"{path} is for {arch}, and host {host.name} is {host.arch}. Save it with --arch.")
             if digest != toolbox.digest():
-                raise InputError(f"{path} was saved by another version of pqlab. Install the same one on both machines.")
+                raise InputError(
+                    f"{path} was saved by another version of pqlab. Install the same one on both machines."
+                )
             while file.read(1 << 20):  # to the checksum, before anything is installed
                 pass
             file.seek(tarfile.BLOCKSIZE)

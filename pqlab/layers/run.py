@@ -115,7 +115,9 @@ class Run:
         for caution in self.host.cautions:
             self.warn(caution)
         if any(facts["emulated"] for facts in self._endpoints.values()):
-            self.warn("This CPU is emulated: the times say nothing about real hardware, and comparisons leave them out.")
+            self.warn(
+                "This CPU is emulated: the times say nothing about real hardware, and comparisons leave them out."
+            )
         if not all(facts["own_core"] for facts in self._endpoints.values()):
             self.warn("Client and server share 1 core, so each waits for the other. Use a host with at least 2.")
 
