@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import pqlab
 from pqlab import algorithms, link
 from pqlab.batch.notebook import Notebook
-from pqlab.errors import InputError, LabError
+from pqlab.errors import HostError, InputError, LabError
 from pqlab.hosts import Host
 from pqlab.layers.run import count, names
 from pqlab.yamlfile import fold, nearest
@@ -45,19 +45,19 @@ def spelled(given: dict[str, Any], valid: Iterable[str], place: str, mistakes: l
     return found
 
 
-def hosts(named: Iterable[str]) -> list[str]:
-    problems = []
+def hosts(named: Iterable[str]) -> tuple[list[str], bool, list[str]]:
+    """The hosts' own names, whether one may know algorithms that the catalogue does not, and the mistakes."""
+    found, extended, problems = [], False, []
     for name in named:
         try:
-            pqlab.hosts.get(name)
+            host = pqlab.hosts.get(name)
+            found.append(host.name)
+            extended |= host.extended
         except InputError as error:
             problems.append(str(error))
-    return problems
-
-
-def extended(named: Iterable[str], fleet: bool) -> bool:
-    """Whether a host may know algorithms that the catalogue does not."""
-    return not fleet and any(pqlab.hosts.get(name).extended for name in named)
+        except HostError:  # down for now, which is no mistake of the study's
+            found.append(next((known for known in pqlab.hosts.names() if fold(known) == fold(name)), name))
+    return found, extended, problems
 
 
 def positive(value: Any) -> bool:

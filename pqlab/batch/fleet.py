@@ -98,7 +98,8 @@ def _introduce() -> tuple[str, str]:
     """A label for this machine that outlasts its workers and gives away no name or address."""
     identity = Path("/etc/machine-id")
     source = socket.gethostname() + (identity.read_text() if identity.exists() else "")
-    return hashlib.sha256(source.encode()).hexdigest()[:8], pqlab.__version__
+    # Digits only: stored runs drop whatever looks like user@host.
+    return str(int.from_bytes(hashlib.sha256(source.encode()).digest()[:4])), pqlab.__version__
 
 
 def _prepare(host: str | None, full: bool) -> str:

@@ -86,7 +86,7 @@ def _read(path: Path, home: Path | None) -> Notebook:
 
 
 def _assignments(tree: ast.Module) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for node in tree.body:
         if isinstance(node, ast.Assign | ast.AnnAssign):
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import jinja2
 
+from pqlab import privacy
 from pqlab.batch import folder, harvest
 from pqlab.batch.runner import Outcome
 from pqlab.batch.summary import Summary
@@ -33,7 +34,7 @@ def write(outcome: Outcome, summary: Summary) -> Path:
     page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
         study=outcome.study,
         record=outcome.folder.record,
-        failures=outcome.failures,
+        failures={title: privacy.scrub_text(reason) for title, reason in outcome.failures.items()},
         jobs=jobs,
         warnings=warnings,
         medians=medians,
@@ -53,7 +54,7 @@ def _job(outcome: Outcome, work: Work, summary: Summary) -> dict[str, Any]:
         "found": harvest.harvest(root / last.path / NOTEBOOK, root, last.path.split("/", 1)[1]),
         "notebook": last.job.notebook.name,
         "file": f"{last.path}/{NOTEBOOK}",
-        "parameters": json.dumps(last.job.parameters, ensure_ascii=False, default=str),
+        "parameters": json.dumps(privacy.scrub(last.job.parameters), ensure_ascii=False, default=str),
         "seeds": ", ".join(str(task.parameters["seed"]) for task in work.parts),
         "started": records[0]["started"][:19],
         "machine": records[0].get("machine"),

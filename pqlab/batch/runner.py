@@ -30,16 +30,10 @@ class Outcome:
     failures: dict[str, str]  # by the work's title
 
 
-def host_names(study: Study, scheduler: str | None) -> list[str | None]:
-    if scheduler:
-        return list(study.hosts) or [None]
-    return list(dict.fromkeys(hosts.get(name).name for name in study.hosts or [None]))
-
-
 @contextmanager
 def run(study: Study, out: Path | None = None, scheduler: str | None = None) -> Iterator[Outcome]:
     """Do what is not done yet. The results folder stays locked inside the `with`, for the report."""
-    names = host_names(study, scheduler)
+    names: list[str | None] = [*study.hosts] or [None if scheduler else hosts.get().name]
     wanted = folder.identity(study, [f"{name or 'default'}{' on a fleet' if scheduler else ''}" for name in names])
     if out or not study.built_in:
         _refuse(next(folder.candidates(out, study)), wanted, {})  # before minutes go into a toolbox

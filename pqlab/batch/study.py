@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -92,14 +93,19 @@ def load(name: str, *, scale: float = 1.0, hosts: tuple[str, ...] = (), fleet: b
         raise InputError(f"--scale is {scale:g}. Give a factor above 0 and up to 1000, such as 0.1 for a tenth.")
     path = _locate(name, Path())
     file = yamlfile.read(path, StudyFile)
-    # A fleet's workers have hosts files of their own.
-    mistakes = [] if fleet or hosts else [f"hosts: {problem}" for problem in checks.hosts(file.hosts)]
-    if hosts and not fleet and (problems := checks.hosts(hosts)):
-        raise InputError("\n".join(f"--host: {problem}" for problem in problems))
-    if mistakes:
-        raise yamlfile.refusal(path, mistakes)
-    hosts = tuple(dict.fromkeys(hosts or file.hosts))
-    jobs = _jobs(path, file, scale, checks.extended(hosts, fleet), ())
+    named, extended = list(hosts or file.hosts), False
+    if not fleet:  # its workers have hosts files of their own
+        named, extended, problems = checks.hosts(named)
+        if problems and hosts:
+            raise InputError("\n".join(f"--host: {problem}" for problem in problems))
+        if problems:
+            raise yamlfile.refusal(path, [f"hosts: {problem}" for problem in problems])
+        if not named:
+            extended = (
+                bool(os.environ.get("PQLAB_OQSPROVIDER")) or checks.hosts(filter(None, [os.getenv("PQLAB_HOST")]))[1]
+            )
+    hosts = tuple(dict.fromkeys(named))
+    jobs = _jobs(path, file, scale, extended, ())
     count = sum(len(job.parts) * max(len(hosts), 1) or 1 for job in jobs)
     if count > MAX_JOBS:
         raise yamlfile.refusal(path, [_too_many("jobs", count)])
@@ -204,7 +210,7 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 def _scaled(parameters: dict[str, Any], notebook: Notebook, scale: float) -> dict[str, Any]:
     key = notebook.size
-    size = (notebook.defaults | parameters).get(key or "")
+    size: Any = (notebook.defaults | parameters).get(key or "")
     if key is None or scale == 1 or not checks.positive(size):
         return parameters
     return _budgeted(parameters, scale) | {key: max(round(size * scale), min(size, SMALLEST[key]))}

@@ -1,16 +1,17 @@
 """One execution of a notebook: the unit that is done whole or not at all."""
 
 import hashlib
-import os
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from pqlab import paths, privacy
 from pqlab.batch import cost, kernel
 from pqlab.batch.folder import now
 from pqlab.batch.study import Job
+from pqlab.hosts import file
 
 NOTEBOOK = "notebook.ipynb"
 
@@ -90,9 +91,9 @@ def perform(
     started = now()
     text = kernel.execute(notebook.source, parameters, cwd=cwd, env=_inherited() | env, aliases=aliases, stop=stop)
     (stage / NOTEBOOK).write_text(text, encoding="utf-8")
-    return {"title": task.title, "parameters": task.parameters, "started": started, "ended": now()}
+    return {"title": task.title, "parameters": privacy.scrub(task.parameters), "started": started, "ended": now()}
 
 
 def _inherited() -> dict[str, str]:
     """The kernel may start in another folder, and must find the same files."""
-    return {key: os.path.abspath(os.environ[key]) for key in ("PQLAB_CACHE", "PQLAB_HOSTS") if os.environ.get(key)}
+    return {"PQLAB_CACHE": str(paths.cache()), "PQLAB_HOSTS": str(file.find() or "")}

@@ -1,0 +1,43 @@
+"""What `pqlab run` adds to the measuring itself."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from pqlab import hosts, results, yamlfile
+from pqlab.batch.study import STUDIES, StudyFile
+from pqlab.calibration import Figure
+from pqlab.errors import HostError
+
+
+def measure(host: "str | hosts.Host | None" = None, scale: float = 1.0) -> list[Figure]:
+    place = hosts.get(host)
+    place.prepare()
+    design = yamlfile.read(STUDIES / "souvatzidaki.yaml", StudyFile)
+    first = design.jobs[0].model_copy(update={"matrix": {k: v[:1] for k, v in design.jobs[0].matrix.items()}})
+    with tempfile.TemporaryDirectory() as scratch:
+        study, out = Path(scratch, "job.yaml"), Path(scratch, "job")
+        study.write_text(json.dumps({"parameters": design.parameters, "jobs": [first.model_dump()]}))
+        whole = _timed(str(study), out, place.name, scale)
+        measuring = sum(manifest["duration_s"] for manifest in results.manifests(results.load(out)))
+        quick = _timed("quick", Path(scratch, "quick"), place.name, min(scale, 1))
+    note = (
+        f"Of {whole:.0f} s for the loss-free job of `souvatzidaki`, {whole - measuring:.1f} s went on everything "
+        "outside the measuring call: starting Python and the kernel, statistics, charts and the report."
+    )
+    return [
+        Figure("Orchestration's share of a full-size job", 100 * (1 - measuring / whole), "%", high=10, note=note),
+        Figure("`pqlab run quick`, toolbox built", quick, "s", high=90),
+    ]
+
+
+def _timed(study: str, out: Path, host: str, scale: float) -> float:
+    command = [sys.executable, "-c", "from pqlab.cli import main; main()", "run", study, "--out", str(out)]
+    start = time.perf_counter()
+    done = subprocess.run([*command, "--host", host, "--scale", str(scale)], capture_output=True, text=True)
+    if done.returncode:
+        raise HostError(f"pqlab run failed: {done.stderr[-1000:]}")
+    return time.perf_counter() - start
