@@ -45,6 +45,7 @@ class Site:
     files: pki.Credentials | None = None
     body_bytes: int = 0
     backend: Site | None = None  # served by another nginx in the same endpoint
+    address: str = "0.0.0.0"
 
 
 def _tls(case: Case, files: pki.Credentials) -> list[str]:
@@ -83,7 +84,7 @@ def _proxy(backend: Site) -> list[str]:
 
 
 def _block(site: Site) -> str:
-    lines = [f"listen {site.port}{' ssl' if site.case else ''} backlog=4096"]
+    lines = [f"listen {site.address}:{site.port}{' ssl' if site.case else ''} backlog=4096"]
     if site.case and site.files:
         lines += _tls(site.case, site.files)
     answer = _proxy(site.backend) if site.backend else ["root bodies", f"try_files /{site.body_bytes} =404"]

@@ -1,0 +1,134 @@
+"""Charts of the tables in `pqlab.handshakes`."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from pqlab import handshakes
+from pqlab.charts import style
+
+# A message has one colour, whether its bytes are shown or the time to write or read it.
+_PARTS = {
+    "hello": ("Hello (key exchange)", "#0072b2"),
+    "certificate": ("Certificate", "#e69f00"),
+    "certificate_verify": ("CertificateVerify (signature)", "#6a3d9a"),
+    "finished": ("Finished", "#009e73"),
+    "other": ("Other", "#c4c9ce"),
+}
+_WORK = {
+    "key exchange": (("keygen", "derive", "encaps", "decaps"), "#0072b2"),
+    "signing": (("sign",), "#6a3d9a"),
+    "checking the signature": (("verify",), "#b294d1"),
+    "checking the chain": (("verify_chain",), "#e69f00"),
+    "everything else": ((), "#c4c9ce"),
+}
+
+
+def _colour(field: str, colours: dict[str, str]) -> alt.Color:
+    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
+    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="bottom", columns=3))
+
+
+def _part(names: pd.Series) -> list[str]:
+    return [_PARTS.get(name.removeprefix("read_").removeprefix("write_"), _PARTS["other"])[0] for name in names]
+
+
+def _rows(table: pd.DataFrame) -> alt.Y:
+    return alt.Y("label:N", title=None, sort=list(dict.fromkeys(table["label"])))
+
+
+def _lanes(chart: alt.Chart, table: pd.DataFrame, title: str, subtitle: str) -> Any:
+    """A pair of rows, client and server, for each configuration."""
+    header = alt.Header(labelAngle=0, labelAlign="left", labelLimit=420)
+    row = alt.Row("label:N", title=None, sort=list(dict.fromkeys(table["label"])), header=header)
+    lanes = chart.properties(width=style.WIDTH, height=alt.Step(style.ROW - 4)).facet(row=row, spacing=8)
+    return lanes.properties(title=alt.Title(title, subtitle=subtitle))
+
+
+def timeline(samples: pd.DataFrame) -> Any:
+    """Both sides' steps, in the order of the protocol."""
+    table = handshakes.steps(samples)
+    table = table[["label", "side", "step", "start_ms", "end_ms"]].assign(part=_part(table["step"]))
+    chart = alt.Chart(table).mark_bar(stroke="white", strokeWidth=0.4)
+    chart = chart.encode(
+        x=alt.X("start_ms:Q", title="CPU time (ms)"),
+        x2="end_ms:Q",
+        y=alt.Y("side:N", title=None),
+        color=_colour("part", dict(_PARTS.values())),
+        tooltip=["step:N", "start_ms:Q", "end_ms:Q"],
+    )
+    return _lanes(chart, table, "The steps of a handshake", "Median CPU time to write or read each message, end to end")
+
+
+def crypto(samples: pd.DataFrame) -> Any:
+    """Each side's CPU time, split by kind of public-key operation. Means, because they add up."""
+    found = []
+    for key, rows in handshakes.configurations(samples, traced=True):
+        for side in (side for side in ("client", "server") if f"{side}_cpu_ms" in rows):
+            rest = rows[f"{side}_cpu_ms"].mean()
+            for order, (work, (names, _)) in enumerate(_WORK.items()):
+                spent = rows.filter([f"{side}_op_{name}_ms" for name in names]).sum(axis=1).mean() if names else rest
+                rest -= spent
+                found.append({"label": key["label"], "side": side, "work": work, "order": order, "cpu_ms": spent})
+    table = pd.DataFrame(found, columns=["label", "side", "work", "order", "cpu_ms"])
+    chart = alt.Chart(table).mark_bar()
+    chart = chart.encode(
+        x=alt.X("cpu_ms:Q", title="Mean CPU time (ms)"),
+        y=alt.Y("side:N", title=None),
+        color=_colour("work", {work: colour for work, (_, colour) in _WORK.items()}),
+        order="order:Q",
+    )
+    return _lanes(
+        chart, table, "Where the CPU time goes", "Grey is parsing, hashing, record protection and system calls"
+    )
+
+
+def messages(samples: pd.DataFrame) -> Any:
+    """The bytes that each side sends, by message."""
+    table = handshakes.messages(samples)
+    table = table.assign(part=_part(table["message"])).groupby(["label", "sender", "part"], sort=False)
+    table = table["size_bytes"].sum().reset_index()
+    table["order"] = table["part"].map([name for name, _ in _PARTS.values()].index)
+    chart = alt.Chart(table).mark_bar()
+    chart = chart.encode(
+        x=alt.X("size_bytes:Q", title="Sent (bytes)"),
+        y=alt.Y("sender:N", title=None),
+        color=_colour("part", dict(_PARTS.values())),
+        order="order:Q",
+    )
+    return _lanes(
+        chart, table, "Bytes of a handshake", "TLS records up to the Finished messages, without TCP/IP headers"
+    )
+
+
+def tail(samples: pd.DataFrame, metric: str = "server_cpu_ms") -> Any:
+    """The 15%, 50% and 99% quantiles of a time."""
+    names = {0.15: "15%", 0.5: "50%", 0.99: "99%"}
+    found = [
+        {"label": key["label"], "signature": key["signature"], "quantile": name, "value": rows[metric].quantile(q)}
+        for key, rows in handshakes.configurations(samples)
+        for q, name in names.items()
+        if metric in rows
+    ]
+    table = pd.DataFrame(found, columns=["label", "signature", "quantile", "value"])
+    table["family"] = table["signature"].map(style.family)
+    x = alt.X("value:Q", title=style.title(metric), scale=alt.Scale(type="log", nice=False, padding=12))
+    base = alt.Chart(table).encode(x=x, y=_rows(table), color=style.colour(table["family"]))
+    shapes = alt.Scale(domain=list(names.values()), range=["triangle-left", "circle", "triangle-right"])
+    points = base.mark_point(filled=True, size=80, opacity=1).encode(shape=alt.Shape("quantile:N", scale=shapes))
+    return (base.mark_line().encode(detail="label:N") + points).properties(
+        width=style.WIDTH, height=alt.Step(style.ROW), title="From the fast end to the tail"
+    )
+
+
+def rates(table: pd.DataFrame, column: str, title: str) -> Any:
+    """Bars for a column of `handshakes.throughput` or `handshakes.session_rate`, with its interval if it has one."""
+    table = table.assign(family=style.families(table)).filter(regex=f"^(label|family|{column}.*)$")
+    base = alt.Chart(table).encode(y=_rows(table))
+    x = alt.X(f"{column}:Q", title=style.title(column))
+    chart: Any = base.mark_bar().encode(x=x, color=style.colour(table["family"]))
+    if f"{column}_low" in table:
+        low = alt.X(f"{column}_low:Q", title=style.title(column))
+        chart += base.mark_rule(color=style.INK).encode(x=low, x2=f"{column}_high:Q")
+    return chart.properties(width=style.WIDTH, height=alt.Step(style.ROW), title=title)
