@@ -15,7 +15,7 @@ from pqlab.stats import arms, bootstrap
 _BOX = {"p1": 0.01, "p5": 0.05, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95, "p99": 0.99}
 
 
-def _labels(keys: pd.DataFrame) -> list[str]:
+def labels_of(keys: pd.DataFrame) -> list[str]:
     """A distinct label for each row, from the columns that vary."""
     varying = [name for name in keys if keys[name].nunique(dropna=False) > 1]
     shown = keys[varying or [name for name in keys if name in arms.NAMES]]
@@ -26,7 +26,7 @@ def _labels(keys: pd.DataFrame) -> list[str]:
 
 
 def _named(keys: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({"label": _labels(keys), "family": style.families(keys).to_numpy()})
+    return pd.DataFrame({"label": labels_of(keys), "family": style.families(keys).to_numpy()})
 
 
 def _split(samples: pd.DataFrame, metric: str, by: arms.Columns) -> tuple[pd.DataFrame, list[arms.Arm]]:
@@ -48,7 +48,7 @@ def _heading(text: str, note: str, samples: pd.DataFrame) -> alt.Title:
     return alt.Title(text, subtitle=[note, *([f"Includes {' and '.join(marks)}"] if marks else [])])
 
 
-def _scale(values: Any, log: bool | None, *, zero: bool = True) -> tuple[alt.Scale, alt.Axis]:
+def scale_of(values: Any, log: bool | None, *, zero: bool = True) -> tuple[alt.Scale, alt.Axis]:
     """Logarithmic when asked, or when the values span more than a factor of 20."""
     values = np.asarray(values, float)
     values = values[np.isfinite(values)]
@@ -90,7 +90,7 @@ def distribution(
     for name, q in _BOX.items():
         table[name] = [bootstrap.quantile(arm, q)[0] for arm in found]
     table["deadline"] = [arm.values[arm.exact] if arm.censored.any() else np.nan for arm in found]
-    scale, axis = _scale(table[[*_BOX, "deadline"]], log)
+    scale, axis = scale_of(table[[*_BOX, "deadline"]], log)
     base, colour = _rows(table), style.colour(table["family"])
 
     def x(field: str) -> alt.X:
@@ -145,7 +145,7 @@ def ecdf(
             shares = np.append(shares, 1 - arm.exact / n if tail else arm.exact / n)
         curves.append(pd.DataFrame({"label": label, "value": values, "share": shares}))
     data = pd.concat(curves[1:] or curves, ignore_index=True).reset_index()
-    scale, axis = _scale(data["value"], log, zero=False)
+    scale, axis = scale_of(data["value"], log, zero=False)
     y = alt.Y("share:Q", title="Share at least this large" if tail else "Share at or below", axis=alt.Axis(format="~%"))
     note = "Timeouts count as never done" if any(arm.censored.any() for arm in found) else "Every completed attempt"
     return (
@@ -178,7 +178,7 @@ def bars(
     bounds = summary.get(f"{name}_bound", [False] * len(table))
     table["text"] = ["≥ " * bool(bound) + _number(value) for value, bound in zip(table["value"], bounds, strict=True)]
     table["remark"] = [_remark(*row) for row in summary[["attempts", "timeouts", "failures", "unsupported"]].to_numpy()]
-    scale, axis = _scale(table[["value", "low", "high"]], log)
+    scale, axis = scale_of(table[["value", "low", "high"]], log)
     x = alt.X("value:Q", scale=scale, axis=axis, title=f"{style.title(metric)}, {name}")
     base = _rows(table)
     marks = base.mark_circle(size=90, opacity=1) if scale.to_dict().get("type") == "log" else base.mark_bar(height=14)
@@ -240,7 +240,7 @@ def forest(comparison: pd.DataFrame, *, title: str | None = None) -> alt.LayerCh
     ]
     factor = 1 + (float(rows["margin"].max()) if len(rows) else 0.05)
     ratios = table[["value", "low", "high"]].to_numpy().ravel()
-    scale, axis = _scale([1 / factor, factor, *ratios[ratios > 0]], True)
+    scale, axis = scale_of([1 / factor, factor, *ratios[ratios > 0]], True)
     what = f"{', '.join(rows['statistic'].unique())} {comparison.attrs.get('metric', '')}".strip()
     x = alt.X(
         "value:Q",
@@ -258,5 +258,6 @@ def forest(comparison: pd.DataFrame, *, title: str | None = None) -> alt.LayerCh
         _beside(base, "text", style.INK),
         _beside(base, "remark", style.ALERT, dx=110),
     ]
-    note = f"Lines are {comparison.attrs.get('level', 0.95):.0%} intervals; the band is the {factor - 1:.0%} margin of equivalence"
+    level = comparison.attrs.get("level", 0.95)
+    note = f"Lines are {level:.0%} intervals; the band is the {factor - 1:.0%} margin of equivalence"
     return _stack(layers, _heading(title or "Against the baseline", note, rows))

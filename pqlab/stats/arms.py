@@ -20,7 +20,7 @@ CONFIGURATION = (
     *("layer", "host", "arch", "emulated", "cpu_model", "software", "run", "source", "modelled"),
     *("algorithm", "implementation", "provider", "operation", "group", "signature", "link", "cipher", "mutual"),
     *("resumed", "send_root", "verify_root", "client_groups", "server_groups", "key_shares", "server", "traced"),
-    *("transport", "backend", "body_bytes", "rate_per_s", "message_bytes", "target"),
+    *("transport", "backend", "body_bytes", "rate_per_s", "message_bytes", "handicap_us", "target"),
 )
 STATUSES = ("ok", "timeout", "failed", "unsupported")
 BLOCKS = 20  # rows without a `round` are cut into this many consecutive blocks
@@ -100,7 +100,7 @@ def _found(value: Any, key: str) -> Iterator[Any]:
             yield from _found(item, key)
 
 
-def _provenance(samples: pd.DataFrame) -> dict[str, pd.Series]:
+def provenance(samples: pd.DataFrame) -> dict[str, pd.Series]:
     """Columns for the CPU and the libraries, when the manifests show more than one."""
     found: dict[str, dict[str, str]] = {"cpu_model": {}, "software": {}}
     for manifest in results.manifests(samples):
@@ -170,7 +170,7 @@ def split(
             f"Expected a DataFrame of samples, not {type(samples).__name__}. pqlab.load reads stored runs."
         )
     require(samples, metric)
-    derived = _provenance(samples)
+    derived = provenance(samples)
     asked, pooled = list(dict.fromkeys(listed(by))), listed(pool)
     for name in asked + pooled:
         if name not in derived and (name in asked or name not in CONFIGURATION):

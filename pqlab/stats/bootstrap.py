@@ -110,7 +110,7 @@ def estimate(arm: Arm, resamples: Resamples, q: float | None, level: float) -> E
         return Estimate(value, bound, nothing, nothing, resamples.rounds)
 
     n, rounds = len(arm.values), weights.shape[1]
-    ranks = _grid(index, rounds, q)
+    ranks = _grid(index, q)
     cells = np.repeat(np.arange(1, len(ranks)), np.diff(ranks))
     table = np.bincount(index * len(ranks) + cells, minlength=rounds * len(ranks)).reshape(rounds, -1).cumsum(axis=1)
     below = weights @ table  # resamples × grid: how many values lie among the lowest ranks[g]
@@ -127,14 +127,19 @@ def estimate(arm: Arm, resamples: Resamples, q: float | None, level: float) -> E
     return Estimate(value, bound, least, most, resamples.rounds)
 
 
-def _grid(index: np.ndarray, rounds: int, q: float) -> np.ndarray:
+def _excess(index: np.ndarray, q: float) -> np.ndarray:
+    """For each round, how many more of its values lie below the arm's quantile than its share."""
+    sizes, centre = np.bincount(index), round(q * len(index))
+    return np.bincount(index[:centre], minlength=len(sizes)) - centre / len(index) * sizes
+
+
+def _grid(index: np.ndarray, q: float) -> np.ndarray:
     """Every rank of a small arm; for a large one, ranks that are dense where the resampled quantile will fall."""
     n = len(index)
     if n <= GRID:
         return np.arange(n + 1)
     centre = round(q * n)
-    excess = np.bincount(index[:centre], minlength=rounds) - centre / n * np.bincount(index, minlength=rounds)
-    reach = 4 * math.sqrt((excess**2).sum()) + 8
+    reach = 4 * math.sqrt((_excess(index, q) ** 2).sum()) + 8
     dense = np.linspace(max(0, centre - reach), min(n, centre + reach), GRID - 32)
     return np.unique(np.concatenate([dense, np.linspace(0, n, 32)]).round().astype(int))
 
@@ -164,7 +169,7 @@ class Spread:
         scale = math.sqrt(rounds / (rounds - 1)) / NormalDist().inv_cdf(1 - tail)
         down = max(0.0, value - float(np.quantile(least, tail, method="lower"))) * scale
         up = max(0.0, float(np.quantile(most, 1 - tail, method="higher")) - value) * scale
-        # With few rounds a side can be short by chance, so neither is trusted below the other's share of the whole.
+        # With few rounds a side can be short by chance, so it is raised towards the average of the two.
         floor = min((down + up) / 2, 2 * min(down, up) + (down + up) / rounds) if math.isfinite(down + up) else 0
         self.down, self.up = max(down, floor), max(up, floor)
         self.t = float(stdtrit(self.freedom, 1 - tail))
@@ -186,14 +191,24 @@ class Spread:
         return float(stdtr(self.freedom, -distance / error))
 
 
-def interval(found: Estimate, level: float, *, positive: bool) -> tuple[float, float]:
-    """The interval of one arm's statistic. That of a metric that is never negative stays above zero."""
+def interval(arm: Arm, resamples: Resamples, q: float | None, level: float) -> tuple[Estimate, float, float]:
+    """One arm's statistic, and the ends of its interval."""
+    found = estimate(arm, resamples, q, level)
     low, high = Spread(found.value, found.least, found.most, found.rounds, level).interval
-    if positive and low < found.value:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.log(found.least)
-            reach = Spread(
-                float(np.log(found.value)), logs, np.full(1, np.log(found.value)) + np.inf, found.rounds, level
-            )
-        low = max(low, min(found.value / 2, math.exp(reach.interval[0])) if found.value > 0 else 0.0)
-    return low, high
+    if math.isnan(low):
+        return found, low, high
+    positive = arm.values[0] >= 0
+    if q is not None and q != 0.5:
+        # Resampling cannot reach past the samples, and a tail that sits in two rounds has been seen only twice.
+        # So the outer end is at least Woodruff's: the quantile at the end of the interval for its share.
+        n, rounds = len(arm.values), found.rounds
+        variance = max((_excess(resamples.index, q) ** 2).sum() * rounds / (rounds - 1), n * q * (1 - q))
+        share = q + math.copysign(stdtrit(rounds - 1, (1 + level) / 2) * math.sqrt(variance) / n, q - 0.5)
+        end, bound = quantile(arm, share) if 0 < share < 1 else (math.copysign(math.inf, share - q), False)
+        low, high = (low, math.inf if bound else max(high, end)) if q > 0.5 else (min(low, end), high)
+    if positive and low < found.value / 2:  # widen this far down by a factor, which cannot pass zero
+        with np.errstate(divide="ignore"):
+            logs = Spread(float(np.log(found.value)), np.log(found.least), np.full(1, np.inf), found.rounds, level)
+        by_factor = math.exp(logs.interval[0]) if math.isfinite(low) and found.value > 0 else 0.0
+        low = max(low, min(found.value / 2, by_factor))
+    return found, low, high

@@ -14,11 +14,12 @@ from pqlab.errors import InputError, LabWarning
 from pqlab.stats import arms, bootstrap
 
 # Columns that change along with the thing compared, and so cannot be required to be equal.
-_WITH_ALGORITHM = ("implementation", "provider", "client_groups", "server_groups", "key_shares")
-_WITH_MACHINE = ("host", "run", "arch", "cpu_model", "software")
+WITH_ALGORITHM = ("implementation", "provider", "client_groups", "server_groups", "key_shares")
+MACHINE = ("machine", "host", "run", "arch", "cpu_model", "software")
 _COLUMNS = [
     *("baseline", "statistic", "n", "timeouts", "failures", "baseline_n", "baseline_timeouts", "rounds", "paired"),
-    *("value", "value_bound", "baseline_value", "baseline_value_bound"),
+    *("value", "value_low", "value_high", "value_bound"),
+    *("baseline_value", "baseline_value_low", "baseline_value_high", "baseline_value_bound"),
     *("difference", "difference_low", "difference_high", "difference_bound"),
     *("ratio", "ratio_low", "ratio_high", "ratio_bound", "glass_delta"),
     *("p", "p_holm", "different", "margin", "p_equivalent", "equivalent", "verdict", "note"),
@@ -55,8 +56,8 @@ def compare(
     bases = [arm for arm in found if _matches(arm, wanted)]
     if not bases:
         raise InputError(f"No configuration is {arms.label(wanted)} all at once. Name a baseline that was measured.")
-    loose = _WITH_ALGORITHM if set(wanted) & {*arms.NAMES, *_WITH_ALGORITHM} else ()
-    loose += _WITH_MACHINE if set(wanted) & set(_WITH_MACHINE) else ()
+    loose = WITH_ALGORITHM if set(wanted) & {*arms.NAMES, *WITH_ALGORITHM} else ()
+    loose += MACHINE if set(wanted) & set(MACHINE) else ()
     rows = []
     for arm in found:
         if not _matches(arm, wanted):
@@ -129,7 +130,7 @@ def _baseline(baseline: Any, keys: list[str], found: list[arms.Arm]) -> dict[str
 
     if isinstance(baseline, Mapping) and baseline:
         for column, value in baseline.items():
-            if not pd.api.types.is_scalar(value) and value is not None or not lookup(column, value):
+            if (not pd.api.types.is_scalar(value) and value is not None) or not lookup(column, value):
                 raise refuse(value, [column])
         return {column: lookup(column, value)[0] for column, value in baseline.items()}
     if not isinstance(baseline, str):
@@ -166,8 +167,8 @@ def _row(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, l
         row["value"], row["value_bound"] = bootstrap.quantile(arm, q) if q else (pd.Series(arm.completed).mean(), False)
         return row | {"verdict": "no baseline", "note": "no single baseline was measured under these conditions"}
 
-    one, other = (
-        bootstrap.estimate(each, resamples, q, level)
+    (one, row["value_low"], row["value_high"]), (other, row["baseline_value_low"], row["baseline_value_high"]) = (
+        bootstrap.interval(each, resamples, q, level)
         for each, resamples in zip((arm, base), bootstrap.resample(arm, base), strict=True)
     )
     rounds, bound = min(one.rounds, other.rounds), ">=" * one.bound + "<=" * other.bound

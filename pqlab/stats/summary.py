@@ -58,8 +58,7 @@ def _row(arm: arms.Arm, quantiles: dict[str, float | None], level: float) -> dic
         "rounds": len(np.unique(arm.rounds)),
     }
     for name, q in (quantiles | {"mean": None}).items():
-        found = bootstrap.estimate(arm, resamples, q, level)
-        low, high = bootstrap.interval(found, level, positive=bool(len(arm.values) and arm.values[0] >= 0))
+        found, low, high = bootstrap.interval(arm, resamples, q, level)
         row |= {name: found.value, f"{name}_low": low, f"{name}_high": high, f"{name}_bound": found.bound}
     (q1, q1_bound), (q3, q3_bound) = bootstrap.quantile(arm, 0.25), bootstrap.quantile(arm, 0.75)
     iqr = math.nan if q1_bound else q3 - q1
