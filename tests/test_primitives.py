@@ -95,6 +95,13 @@ def test_a_budget_cuts_n_and_says_so(local):
     assert "cut_by_budget" in json.dumps(results.manifests(samples), default=str)
 
 
+def test_a_round_that_the_budget_allows_has_every_operation(local):
+    # BIKE's decapsulation is far slower than its key generation, so the two run out of time in different rounds.
+    rows = timed(pqlab.primitives("BIKE-L3", n=40, budget_s=0.02, host=local))
+    assert set(rows.groupby("round").operation.nunique()) == {3}
+    assert len(rows) < 120
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -173,8 +173,6 @@ class _Case:
     spent_s: list[float] = field(default_factory=lambda: [0.0, 0.0])  # on keygens, on pairs
     cost_s: list[float] = field(default_factory=lambda: [0.0, 0.0])  # of one keygen, of one pair
     broken: bool = False
-    sizes: Row = field(default_factory=dict)
-    typical_bytes: int = 0  # of a ciphertext or signature, for the keygen rows
     memory: list[Row] = field(default_factory=lambda: [{}, {}, {}])
 
     @property
@@ -208,8 +206,8 @@ class _Case:
             min(calls, math.ceil((share - spent) / cost)) if share > spent else 0
             for calls, share, spent, cost in zip(owed, shares, self.spent_s, self.cost_s, strict=True)
         )
-        # A round needs a key of its own, so it waits until it can pay for one.
-        if not keygens:
+        # A round needs a key of its own and a pair to check it, so it waits until it can pay for both.
+        if not keygens or not pairs:
             return []
         self.keygens += keygens
         self.pairs += pairs
@@ -235,16 +233,14 @@ class _Case:
             spent = sum(call[3] for call in calls if bool(call[0]) == side and not call[1]) / 1e9
             if piloting:
                 self.cost_s[side] = max(spent, 1e-9)
-            elif timed:
+            else:
                 self.spent_s[side] += spent
                 self.cost_s[side] = max(self.spent_s[side] / timed, 1e-9)
         return self._rows(identity | {"round": number}, calls, sizes, piloting)
 
     def _rows(self, identity: Row, calls: list[list[int]], sizes: Row, piloting: bool) -> list[Row]:
-        if sizes["wire"]:
-            self.sizes = sizes
-            self.typical_bytes = statistics.median_low(call[5] for call in calls if call[0])
-        sizes, kem = self.sizes, identity["role"] == "group"
+        kem = identity["role"] == "group"
+        typical_bytes = statistics.median_low(call[5] for call in calls if call[0])  # for the keygen rows
         identity |= {
             "cycle_counter": sizes["counter"],
             "public_key_bytes": sizes["public"] or None,
@@ -265,7 +261,7 @@ class _Case:
                 "error": "" if ok else failure if operation else "Key generation failed.",
                 "time_us": ns / 1000 if ok else math.nan,
                 "cycles": cycles if ok and cycles else None,
-                "ciphertext_bytes" if kem else "signature_bytes": sent or self.typical_bytes,
+                "ciphertext_bytes" if kem else "signature_bytes": sent or typical_bytes,
             }
             for operation, warmup, ok, ns, cycles, sent in calls
         ]
