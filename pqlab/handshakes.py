@@ -42,7 +42,7 @@ def configurations(samples: pd.DataFrame, traced: bool = False) -> Iterator[tupl
         rows = rows[arms.flag(rows, "traced")]
         if rows.empty:
             raise InputError("These handshakes were not traced. Measure with pqlab.tls(..., traced=True).")
-    rows = rows.assign(**arms._provenance(rows))
+    rows = rows.assign(**arms.provenance(rows))
     keys, _ = arms.split(rows, "client_bytes")
     named = [key for key in keys if key not in ("provider", "implementation") or _splits(rows, keys, key)]
     named = [key for key in named if rows[key].nunique(dropna=False) > 1] or ["group", "signature"]

@@ -14,7 +14,7 @@ from pqlab.errors import InputError, LabWarning
 from pqlab.stats import arms, bootstrap
 
 # Columns that change along with the thing compared, and so cannot be required to be equal.
-WITH_ALGORITHM = ("implementation", "provider", "client_groups", "server_groups", "key_shares")
+WITH_ALGORITHM = ("implementation", "construction", "provider", "client_groups", "server_groups", "key_shares")
 MACHINE = ("machine", "host", "run", "arch", "cpu_model", "software")
 _COLUMNS = [
     *("baseline", "statistic", "n", "timeouts", "failures", "baseline_n", "baseline_timeouts", "rounds", "paired"),
