@@ -164,8 +164,8 @@ def _doubts(link: Link, record: dict[str, Any], shaped: bool) -> Iterator[str]:
         yield f"The loss of the link {name!r} is unchecked: the meter itself missed {missed} probes. {QUIETER}"
     if link.initial_window_segments * (link.mtu_bytes - TCP_IP_BYTES) > RECEIVE_WINDOW_BYTES:
         yield (
-            f"The initial window of the link {name!r} exceeds the receiver's first window of about 64 KB, which may "
-            "hold a larger flight back. Read `round_trips` for what happened."
+            f"The initial window of the link {name!r} exceeds the receiver's first window of about 64 KB, which "
+            "limits the first flight instead. Ask for a smaller window, so that the label says what happens."
         )
     for side in ("client", "server"):
         if offloads := record[side]["offloads"]:
