@@ -260,14 +260,18 @@ def vpn(
                 measuring.describe(client=client, server=server)
                 setup = Setup(matrix if host.can_tunnel else [], client, server)
                 left_out = setup.unsupported if host.can_tunnel else [_no_tunnel(case, host) for case in matrix]
-                measuring.add([_described(row) | columns | {"transport": how} for row in left_out for how in transports])
+                measuring.add(
+                    [_described(row) | columns | {"transport": how} for row in left_out for how in transports]
+                )
                 services = [
                     _Service(case, how, server.ports[number], number)
                     for number, (case, how) in enumerate(itertools.product(setup.cases, transports))
                 ]
                 # A lost nonce is sent again once its echo is overdue.
                 resend_s = 0.05 + 1.5 * ((joined["measured"]["rtt_ms"] or each.rtt_ms) + 2 * each.jitter_ms) / 1000
-                _Session(measuring, setup, client, server, services, columns, timeout_s, resend_s, folder).measure(shares)
+                _Session(measuring, setup, client, server, services, columns, timeout_s, resend_s, folder).measure(
+                    shares
+                )
         packets.report(measuring)
     return measuring.samples("establish_ms", columns=COLUMNS)
 

@@ -15,7 +15,10 @@ PHASES = ("tcp_ms", "tcp_to_tls_ms", "handshake_ms", "tls_to_app_ms", "response_
 CRYPTOGRAPHIC = ["tcp_to_tls_ms", "handshake_ms"]
 KEPT_UP = 0.95  # of the rate asked for
 BUSY_PCT = 60  # of one core: below this a side is not named as the limit
-LOAD = ["started_per_s", "reached_per_s", "client_cpu_pct", "server_cpu_pct", "sent_mbit_per_s", "received_mbit_per_s"]
+LOAD = [
+    *("started_per_s", "reached_per_s", "client_cpu_pct", "server_cpu_pct", "backend_cpu_pct"),
+    *("sent_mbit_per_s", "received_mbit_per_s"),
+]
 
 Baseline = str | Mapping[str, Any]
 
@@ -60,14 +63,13 @@ def overhead(samples: pd.DataFrame, baseline: Baseline = "x25519", *, percentile
     """Overhead factors and the cryptographic overhead share of each configuration, at one percentile.
 
     `extra_ms` is the time added to the two cryptographic phases. `share_pct` divides it by the percentile of the
-    per-connection total, and `share_of_sum_pct` by the sum of the five phases' percentiles.
+    per-connection total, `share_of_sum_pct` by the sum of the five phases' percentiles, and `share_of_last_byte_pct`
+    by the percentile of the time to the last byte.
     """
     long = effects(samples, baseline, percentile=percentile)
     keys = long.attrs["by"]
     ours, theirs = (
-        pd.DataFrame(
-            {name: long.loc[long["phase"] == name, column].to_numpy(float) for name in (*PHASES, "total_ms")}
-        )
+        pd.DataFrame({name: long.loc[long["phase"] == name, column].to_numpy(float) for name in (*PHASES, "total_ms")})
         for column in ("value", "baseline_value")
     )
     table = long.loc[long["phase"] == "total_ms", [*keys, "n"]].reset_index(drop=True)
@@ -81,6 +83,9 @@ def overhead(samples: pd.DataFrame, baseline: Baseline = "x25519", *, percentile
         share_pct=100 * (cost - base) / ours["total_ms"],
         share_of_sum_pct=100 * (cost - base) / ours[list(PHASES)].sum(axis=1, skipna=False),
     )
+    if "last_byte_ms" in samples:
+        last = compare(_completed(samples), "last_byte_ms", baseline, statistic=f"p{percentile:g}")
+        table["share_of_last_byte_pct"] = 100 * (cost - base) / last["value"].to_numpy(float)
     table.attrs = {"by": keys}
     return table
 
@@ -109,7 +114,8 @@ def load(samples: pd.DataFrame) -> pd.DataFrame:
 def _limit(row: Mapping[str, Any]) -> str:
     if not row["reached_per_s"] < KEPT_UP * row["rate_per_s"]:
         return ""
-    busy, side = max((np.nan_to_num(row[f"{side}_cpu_pct"]), side) for side in ("client", "server"))
+    client, front, back = np.nan_to_num([row[f"{name}_cpu_pct"] for name in ("client", "server", "backend")])
+    busy, side = max((client, "client"), (front + back, "server"))  # the backend shares the server's core
     return side if busy >= BUSY_PCT else "elsewhere"
 
 
