@@ -24,7 +24,7 @@ from pqlab.stats import phases
 
 TIMES = [*phases.PHASES, "total_ms", "last_byte_ms"]
 SIZES = ["client_hello_bytes", "server_hello_bytes", "client_share_bytes", "server_share_bytes"]
-WIRE = ["client_packets", "server_packets", "client_wire_bytes", "server_wire_bytes", "retransmissions"]
+WIRE = [f"{side}_{name}" for name in ("packets", "wire_bytes", "retransmissions") for side in ("client", "server")]
 _BATCH_BYTES = 2**28
 _HANDSHAKE_BYTES = 8000  # roughly
 

@@ -26,14 +26,15 @@ from pqlab.layers.run import Run, count, names, split
 from pqlab.layers.target import positive
 
 TIMES = ["establish_ms", "handshake_ms", "finished_ms", "push_reply_ms"]
-COLUMNS = ["group", "signature", "link", "transport", *TIMES]
+_EACH_WAY = ("packets", "bytes", "wire_bytes", "round_trips", "retransmissions", "hello_bytes", "share_bytes")
+COUNTS = ["round_trips", *(f"{side}_{name}" for name in _EACH_WAY for side in ("client", "server"))]
+COLUMNS = ["group", "signature", "link", "transport", *TIMES, *COUNTS, "nonces_sent", "missed_packets"]
 _DRIVER = ["python3", "-IS", "/opt/pqlab/tools/vpn.py"]
 _TUNNELS = "198.19."  # set aside for benchmarks (RFC 2544); each server has a /24 of it
 _MOST_SERVERS = 256
 _MOST_A_ROUND = 250  # what a /24 can address, less the warm-up
 _LOCAL_PORTS = range(10_000, 32_000)
 _POLL_S = 2
-_NOT_MEASUREMENTS = {"status", "error", "group", "signature", "transport", "client_port", "server_port", "started_at_s"}
 
 
 @dataclass(frozen=True)
@@ -204,11 +205,7 @@ class _Session:
             status, error = "failed", f"The tunnel worked, but the capture lacks it: {seen.get('error', 'no packets')}."
         elif seen["group"] != service.case.group.name:
             status, error = "failed", f"The group on the wire was {seen['group']}."
-        measured = {
-            name: value
-            for name, value in seen.items()
-            if name not in _NOT_MEASUREMENTS and not isinstance(value, str) and (status == "ok" or name[-3:] != "_ms")
-        }
+        measured = {name: seen[name] for name in COUNTS + (TIMES if status == "ok" else []) if name in seen}
         row = {"round": attempt["round"], "warmup": attempt["warmup"], "status": status, "error": error}
         return service.columns() | self.columns | row | measured | {"nonces_sent": attempt.get("nonces", 0)}
 

@@ -1,0 +1,73 @@
+"""Charts of OpenVPN samples: where the time goes, and the round trips that the control window adds."""
+
+import altair as alt
+import pandas as pd
+
+from pqlab import stats
+from pqlab.charts import general, style
+
+_PARTS = {"TLS handshake": "#b5651d", "Rest of the control channel": "#f0b95a", "Device and first packet": "#c9ced3"}
+
+
+def _medians(samples: pd.DataFrame, **columns: pd.Series) -> pd.DataFrame:
+    """The median of each series over the connections that came up, for each configuration."""
+    done = samples.assign(**columns, status=samples["status"].replace("timeout", "failed"))
+    tables = {name: stats.summarize(done, name, percentiles=()) for name in columns}
+    first = next(iter(tables.values()))
+    table = general._named(first[first.attrs["by"]]).assign(**{name: each["median"] for name, each in tables.items()})
+    counts = first[["n", "attempts"]].to_numpy()
+    return table.assign(remark=["" if up == tried else f"{up} of {tried} came up" for up, tried in counts])
+
+
+def parts(samples: pd.DataFrame) -> alt.LayerChart:
+    """The TLS handshake and what surrounds it, beside the whole establishment time."""
+    handshake, pushed, total = (samples[name] for name in ("handshake_ms", "push_reply_ms", "establish_ms"))
+    spans = dict(zip(_PARTS, (handshake, pushed - handshake, total - pushed), strict=True))
+    table = _medians(samples, whole=total, **spans)
+    long = table.melt("label", list(_PARTS), "part", "ms")
+    long["order"] = long["part"].map(list(_PARTS).index)
+    ends = general._rows(table[["label", "whole", "remark"]])
+    scale = alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))
+    colour = alt.Color("part:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    bars = alt.Chart(long).mark_bar(stroke="white", strokeWidth=0.5)
+    layers = [
+        bars.encode(x=alt.X("ms:Q", title="Time (ms)"), y=ends.encoding.y, color=colour, order="order:Q"),
+        ends.mark_tick(color=style.INK, thickness=2, opacity=1).encode(x="whole:Q"),
+        general._beside(ends, "remark", style.ALERT),
+    ]
+    note = "Medians of the parts; the black tick is the median of the whole"
+    return general._stack(layers, general._heading("Establishing a tunnel", note, samples))
+
+
+def window(samples: pd.DataFrame) -> alt.LayerChart:
+    """One block for each round trip counted in the packets, beside the time measured. Needs a link with delay."""
+    table = _medians(
+        samples,
+        trips=samples["round_trips"],
+        measured=samples["establish_ms"] / samples["rtt_ms"].where(samples["rtt_ms"] > 0),
+        sent=samples["client_bytes"] + samples["server_bytes"],
+    )
+    table["size"] = [f"{sent / 1000:.1f} kB" if sent > 0 else "" for sent in table["sent"]]
+    table["size"] = (table["size"] + " " + table["remark"]).str.strip()
+    kinds = {"Needed by the smallest handshake": "#c9ced3", "Added by the window": "#e8963a"}
+    least = table["trips"].min()
+    blocks = pd.DataFrame(
+        [
+            (label, trip, trip + 1, list(kinds)[int(trip >= least)])
+            for label, trips in table[["label", "trips"]].dropna().to_numpy()
+            for trip in range(round(trips))
+        ],
+        columns=["label", "start", "end", "kind"],
+    )
+    ends = general._rows(table[["label", "measured", "size"]])
+    scale = alt.Scale(domain=list(kinds), range=list(kinds.values()))
+    colour = alt.Color("kind:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    x = alt.X("start:Q", title="Round trips", axis=alt.Axis(tickMinStep=1, format="d"))
+    bars = alt.Chart(blocks).mark_bar(stroke="white", strokeWidth=2)
+    layers = [
+        bars.encode(x=x, x2="end:Q", y=ends.encoding.y, color=colour),
+        ends.mark_point(color=style.INK, filled=True, opacity=1).encode(x="measured:Q"),
+        general._beside(ends, "size", style.MUTED),
+    ]
+    note = "Blocks: round trips counted in the packets. Dot: establishment time ÷ the link's round-trip time"
+    return general._stack(layers, general._heading("Bytes become round trips", note, samples))
