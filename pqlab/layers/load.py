@@ -8,7 +8,7 @@ import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -97,8 +97,10 @@ class Session:
         for page in self.pages:
             files, size, behind = self.setup.credentials(page.case, round), page.body_bytes or 0, None
             if page.backend != "direct":
-                secure = page.backend == "tls"
-                behind = nginx.Site(page.backend_port, page.case if secure else None, files if secure else None, size)
+                # The backend sends a ticket, as servers do, though the proxy never resumes. Without one, Nagle's
+                # algorithm holds the proxy's GET until a delayed ACK of its Finished, 40 ms later.
+                secure = replace(page.case, resumed=True) if page.backend == "tls" else None
+                behind = nginx.Site(page.backend_port, secure, files, size)
                 back.append(behind)
             front.append(nginx.Site(page.port, page.case, files, size, behind))
         with nginx.serving(self.server, back, "back") as backend, nginx.serving(self.server, front, "front") as server:

@@ -99,7 +99,7 @@ def load(samples: pd.DataFrame) -> pd.DataFrame:
     keys, _ = arms.split(samples, "reached_per_s")
     keys = [*(key for key in keys if key != "rate_per_s"), "rate_per_s"]
     measured = samples[~arms.flag(samples, "warmup") & (samples["status"] != "unsupported")]
-    measured = measured.assign(**{name: each for name, each in arms._provenance(measured).items() if name in keys})
+    measured = measured.assign(**{name: each for name, each in arms.provenance(measured).items() if name in keys})
     rows = []
     for values, each in measured.groupby(keys, sort=False, dropna=False, observed=True):
         slices = each.drop_duplicates([name for name in ("measurement", "round") if name in each])
