@@ -91,6 +91,12 @@ def clean(host: HostName = None) -> None:
     print("\n".join(pqlab.checkup.clean(host)) or "Nothing to clean.")
 
 
+@app.command()
+def record(notebooks: Annotated[list[str] | None, typer.Argument()] = None, host: HostName = None) -> None:
+    """In a checkout: measure again the recorded runs and the outputs of these notebooks (by number), or of all."""
+    pqlab.recorded.renew(notebooks or [], host)
+
+
 @toolbox.command()
 def build(host: HostName = None, full: Full = False) -> None:
     """Build it now, and not on first use."""

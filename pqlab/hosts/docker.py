@@ -18,6 +18,7 @@ from pqlab.hosts.endpoint import AGENT, Endpoint
 from pqlab.hosts.images import OWNER
 
 LOCK = "pqlab-measuring"
+_stranded: set[str] = set()  # networks of this process that a dropped connection kept us from removing
 
 
 class DockerHost(Host):
@@ -154,8 +155,10 @@ class DockerHost(Host):
             try:
                 yield name
             finally:
-                with contextlib.suppress(*engine.FAULTS):  # `pqlab clean` will find it
+                try:
                     self.client.api.remove_network(name)
+                except engine.FAULTS:
+                    _stranded.add(name)  # for `clean`: here, or in any process once this one has ended
 
     @contextlib.contextmanager
     def networked(
@@ -220,7 +223,7 @@ class DockerHost(Host):
                     self._remove(container["Id"])
                     removed.append(f"container {container['Names'][0].lstrip('/')}")
             for network in api.networks(filters={"label": OWNER}):
-                if owner.is_dead(network["Labels"][OWNER]):
+                if owner.is_dead(network["Labels"][OWNER]) or network["Name"] in _stranded:
                     api.remove_network(network["Id"])
                     removed.append(f"network {network['Name']}")
         return removed

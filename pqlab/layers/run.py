@@ -100,8 +100,9 @@ class Run:
         if error is None or not self._parts:
             return
         self._warnings.append(f"Unfinished: {self._done} of {self.total} attempts were made.")
+        vars(error)["samples"] = samples = self._collect(())
         try:
-            folder = results.save(self._collect(()), paths.cache() / "unfinished" / self.id)
+            folder = results.save(samples, paths.cache() / "unfinished" / self.id)
             kept = f"The {self._done} attempts made so far are kept: pqlab.load({str(folder)!r})."
         except (OSError, pqlab.LabError) as reason:
             kept = f"The {self._done} attempts made so far could not be saved: {reason}"
