@@ -35,7 +35,7 @@ def measure(host: "str | hosts.Host | None" = None, scale: float = 1.0) -> list[
 
 
 def _timed(study: str, out: Path, host: str, scale: float) -> float:
-    command = [sys.executable, "-c", "from pqlab.cli import main; main()", "run", study, "--out", str(out)]
+    command = [sys.executable, "-m", "pqlab", "run", study, "--out", str(out)]
     start = time.perf_counter()
     done = subprocess.run([*command, "--host", host, "--scale", str(scale)], capture_output=True, text=True)
     if done.returncode:

@@ -1,0 +1,304 @@
+"""`pqlab run` as a user meets it: real kernels, signals, a full disk and a Dask cluster."""
+
+import csv
+import itertools
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+
+import pqlab
+from pqlab.batch import runner
+from pqlab.batch import study as studies
+from pqlab.errors import InputError
+
+PQLAB = [sys.executable, "-m", "pqlab", "run"]
+NASTY = '=1+1 "q" <script>alert(1)</script> $(touch x) {b} 50% a_b\\\nnext'
+PARAMETERS = "host = None\nstored = None\nout = None\nseed = None\nn = 6\nname = ''\nlog = ''"
+# Logs its start and end. It waits while NAME.hold exists, and fails while NAME.fail does. It spares the test pandas.
+LIGHT = """
+import json, os, pathlib, shutil, sys, time
+def note(event):
+    with open(log, "a") as file:
+        print(json.dumps([event, name, os.getpid(), os.environ["PQLAB_MACHINE"]]), file=file)
+here = pathlib.Path(log).parent
+if not stored:
+    if (here / f"{name}.run").exists():
+        shutil.copytree(here / f"{name}.run", f"{out}/samples")
+    note("start")
+    try:
+        while (here / f"{name}.hold").exists():
+            time.sleep(0.05)
+    except KeyboardInterrupt:
+        note("cleaned")
+        raise
+    if (here / f"{name}.fail").exists():
+        raise RuntimeError("told to fail")
+    if (here / f"{name}.die").exists():
+        os._exit(1)
+    note("end")
+"""
+REAL = """
+import altair as alt, pandas as pd, pqlab, sys
+book = pqlab.Book("own", stored=stored, out=out)
+options = {"seed": seed, "rounds": 3}
+samples = book.measure("timings", pqlab.primitives, "x25519", n=n, host=host, **options)
+print(sys.executable, out, stored)
+book.finding(f"{(~samples.warmup & (samples.operation == 'keygen')).sum()} keys. {name}")
+book.warning("Mind this.")
+book.table(pd.DataFrame({"text": [name], "p99": [1234.56789], "p99_bound": [True]}), "../odd")
+book.chart(alt.Chart(samples[["time_us"]].head(3)).mark_point().encode(x="time_us"), "times")
+"""
+
+
+class Lab:
+    def __init__(self, folder, stack):
+        self.folder, self.stack, self.log = folder, stack, folder / "log"
+        self.log.touch()
+        self.env = {key: value for key, value in os.environ.items() if key != "PQLAB_LOCK_HELD"}
+        self.env |= {"PQLAB_HOST": "local"}
+
+    def study(self, names, code=LIGHT, **job):
+        cells = [nbformat.v4.new_code_cell(PARAMETERS, metadata={"tags": ["parameters"]})]
+        nbformat.write(nbformat.v4.new_notebook(cells=[*cells, nbformat.v4.new_code_cell(code)]), self / "own.ipynb")
+        jobs = [
+            {"notebook": "own.ipynb", "name": name[:1], "parameters": {"name": name, "log": str(self.log)}} | job
+            for name in names
+        ]
+        (self / "s.yaml").write_text(json.dumps({"jobs": jobs}))
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def spawn(self, *argv):
+        output = self.stack.enter_context(open(self / f"output-{time.monotonic_ns()}", "w"))  # noqa: SIM115
+        process = subprocess.Popen(argv, cwd=self.folder, env=self.env, stdout=output, stderr=output)
+        process.text = Path(output.name).read_text
+        self.stack.callback(process.wait)
+        self.stack.callback(process.kill)
+        return process
+
+    def start(self, *options):
+        return self.spawn(*PQLAB, "s.yaml", *options)
+
+    def run(self, *options, code=0):
+        process = self.start(*options)
+        assert process.wait(180) == code, process.text()
+        return process.text()
+
+    def events(self, kind=None):
+        events = [json.loads(line) for line in self.log.read_text().splitlines()]
+        return [event for event in events if kind in (None, event[0])]
+
+    def names(self, kind):
+        return "".join(event[1] for event in self.events(kind))
+
+
+def until(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture
+def lab(tmp_path, local):
+    with ExitStack() as stack:
+        yield Lab(tmp_path, stack)
+
+
+def test_a_split_job_is_reported_whole_and_text_stays_text(lab):
+    spec = lab / "jupyter/kernels/python3/kernel.json"
+    spec.parent.mkdir(parents=True)
+    spec.write_text(json.dumps({"argv": ["false"], "display_name": "another Python", "language": "python"}))
+    lab.env["JUPYTER_PATH"] = str(lab / "jupyter")
+    lab.study(["a" + NASTY], REAL.replace("[name]", "[name[1:]]"), parts=2)
+    out = lab / "a {b} $c"
+    printed = lab.run("--out", out.name)
+    assert re.search(r"x25519 +keygen +\d", printed)
+    assert f"Report: {out.name}/report.html" in printed
+
+    samples = pqlab.load(out).query("operation == 'keygen' and not warmup")
+    assert samples.groupby("measurement").size().tolist() == [3, 3]
+    assert len({manifest["seed"] for manifest in pqlab.results.manifests(samples)}) == 2
+    page = (out / "report.html").read_text()
+    order = [page.index(text) for text in ("6 keys.", "Mind this.", "<img", "≥ 1,235", "toolbox of local")]
+    assert order == sorted(order)
+    assert "<script" not in page
+    assert not re.search(r'(src|href)="(https?:|/)', page)
+    assert all((out / link).is_file() for link in re.findall(r'href="([^#"]+)"', page))
+    with open(out / "tables/local/a/odd.csv", newline="") as file:
+        assert list(csv.reader(file))[1] == ["'" + NASTY, "1234.56789", "True"]
+    assert r"50\% a\_b\textbackslash{} next & $\geq$ 1,235" in (out / "tables/local/a/odd.tex").read_text()
+    assert (out / "charts/local/a/times.pdf").read_bytes().startswith(b"%PDF")
+    assert "time_us" in (out / "charts/local/a/times.svg").read_text()
+    notebooks = [path.read_text() for path in out.rglob("notebook.ipynb")]
+    assert len(notebooks) == 3
+    assert not any(str(lab.folder) in text or sys.prefix in text for text in notebooks)
+
+
+def test_signals_lose_no_finished_job_and_repeat_none(lab):
+    import pandas as pd
+
+    lab.study("ab")
+    for name in "ab":
+        pqlab.save(pd.DataFrame({"job": [name]}), lab / f"{name}.run")
+    (lab / "b.hold").touch()
+    for count, number in enumerate((signal.SIGINT, signal.SIGKILL), 1):
+        process = lab.start()
+        until(lambda count=count: lab.names("start").count("b") == count)
+        process.send_signal(number)
+        assert process.wait(60) == (130 if number == signal.SIGINT else -9)
+        until(lambda: gone(lab.events("start")[-1][2]))
+        assert pqlab.load(lab / "results/s")["job"].tolist() == ["a"]
+    assert lab.names("cleaned") == "b"
+
+    # Two more at once: one resumes, and the other waits for it and finds nothing left.
+    first = lab.start()
+    until(lambda: lab.names("start") == "abbb")
+    second = lab.start()
+    until(lambda: "Another run is using" in second.text())
+    (lab / "b.hold").unlink()
+    assert (first.wait(60), second.wait(60)) == (0, 0)
+    assert "1 of 2 jobs are done" in first.text()
+    assert lab.names("end") == "ab"
+    assert sorted(pqlab.load(lab / "results/s")["job"]) == ["a", "b"]
+    assert not (lab / "results/s/.work").exists()
+
+
+def test_failed_jobs_stop_no_other_and_a_busy_host_is_waited_for(lab, monkeypatch):
+    lab.study("abc")
+    (lab / "a.fail").touch()
+    (lab / "b.die").touch()
+    monkeypatch.delenv("PQLAB_LOCK_HELD", raising=False)
+    with pqlab.hosts.get("local").exclusive():
+        process = lab.start()
+        until(lambda: "Waiting" in process.text())
+        assert not lab.events()
+    assert process.wait(120) == 1
+    assert lab.names("end") == "c"
+    page = (lab / "results/s/report.html").read_text()
+    assert "RuntimeError: told to fail" in page
+    assert "The kernel died" in page
+    assert "told to fail" in (lab / "results/s/failed/jobs_local_a.ipynb").read_text()
+
+
+def test_a_changed_study_notebook_or_toolbox_is_kept_out(lab, monkeypatch):
+    monkeypatch.chdir(lab.folder)
+    monkeypatch.setenv("PQLAB_HOST", "local")
+
+    def run(name="s.yaml", out=None, **options):
+        with runner.run(studies.load(name, **options), out) as outcome:
+            assert not outcome.failures
+            return outcome.folder.shown.name
+
+    lab.study("a")
+    run()
+    with pytest.raises(InputError, match=r"--scale was 1.*--out"):
+        run(scale=0.5)
+    with pytest.raises(InputError, match="no study's"):
+        run(out=lab.folder)
+    for names, code, reason in (("ab", LIGHT, "the study has"), ("a", LIGHT + "pass", "a notebook has")):
+        lab.study(names, code)
+        with pytest.raises(InputError, match=reason):
+            run()
+    lab.study("a")
+    assert run() == "s"
+    record = lab / "results/s/study.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"toolboxes": {"local": "older"}}))
+    with pytest.raises(InputError, match="toolbox of local has changed"):
+        run()
+    assert lab.names("end") == "a"
+
+    monkeypatch.setattr(studies, "STUDIES", lab.folder.resolve())  # now it is built in
+    assert run("s") == run("s") == "s-2"
+    assert lab.names("end") == "aa"
+
+
+def test_a_full_disk_resumes(lab):
+    disk = lab / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("mounting a tmpfs needs root")
+    lab.stack.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
+    lab.study("ab")
+    (lab / "b.hold").touch()
+    process = lab.start("--out", "disk")
+    until(lambda: lab.names("start") == "ab")
+    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free))
+    (lab / "b.hold").unlink()
+    assert process.wait(60) != 0
+    assert "A disk is full" in process.text()
+    assert "Traceback" not in process.text()
+    assert [path.name for path in disk.glob("jobs/*/*")] == ["a"]
+    (disk / "filler").unlink()
+    lab.run("--out", "disk")
+    assert lab.names("start") == "abb"
+    assert "2 of 2 jobs finished" in (disk / "report.html").read_text()
+
+
+def cluster(lab, *prefixes):
+    """A scheduler on loopback and a worker for each prefix of its command."""
+    distributed = pytest.importorskip("distributed")
+    dask = [sys.executable, "-m", "dask"]
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", "dask"]
+    lab.spawn(*dask, "scheduler", "--port", "0", *quiet)
+    workers = [lab.spawn(*prefix, *dask, "worker", "--no-nanny", "--nthreads", "2", *quiet) for prefix in prefixes]
+    with distributed.Client(scheduler_file=str(lab / "dask"), timeout=120, set_as_default=False) as client:
+        client.wait_for_workers(len(workers), timeout=120)
+        return client.scheduler.address, workers
+
+
+def test_two_workers_on_one_machine_measure_one_job_at_a_time(lab):
+    lab.env["PQLAB_LOCK_HELD"] = "1"  # so that the host's lock cannot be what keeps them apart
+    address, _ = cluster(lab, [], [])
+    lab.study("ab")
+    (lab / "b.hold").touch()
+    process = lab.start("--scheduler", address)
+    until(lambda: lab.names("start") == "ab")
+    process.kill()
+    until(lambda: lab.names("cleaned") == "b")  # the worker notices that nobody waits
+    (lab / "b.hold").unlink()
+    lab.run("--scheduler", address)
+    assert [event[0] for event in lab.events()] == ["start", "end", "start", "cleaned", "start", "end"]
+    assert len(list((lab / "results/s/jobs").rglob("notebook.ipynb"))) == 2
+
+
+def test_machines_work_in_parallel_keep_their_parts_and_outlive_one_another(lab):
+    if subprocess.run(["unshare", "--uts", "true"], capture_output=True).returncode:
+        pytest.skip("a second host name needs root")
+    lab.env["PQLAB_LOCK_HELD"] = "1"  # the two machines are really one
+    address, workers = cluster(lab, [], ["unshare", "--uts", "sh", "-c", 'hostname second && exec "$@"', "-"])
+    lab.study("ab", parts=2)
+    for name in "ab":
+        (lab / f"{name}.hold").touch()
+    process = lab.start("--scheduler", address)
+    until(lambda: len(lab.events("start")) == 2)
+    assert len({event[3] for event in lab.events()}) == 2
+    doomed = next(event for event in lab.events() if psutil.Process(event[2]).ppid() == workers[1].pid)
+    workers[1].kill()
+    until(lambda: gone(doomed[2]))
+    for name in "ab":
+        (lab / f"{name}.hold").unlink()
+    assert process.wait(180) == 0, process.text()
+    assert [name for name, _ in itertools.groupby(lab.names("end"))] in (["a", "b"], ["b", "a"])
+    records = [json.loads(path.read_text()) for path in (lab / "results/s/jobs").rglob("job.json")]
+    assert len(records) == 4
+    assert doomed[3] not in {record["machine"] for record in records}
