@@ -20,7 +20,8 @@ CONFIGURATION = (
     *("layer", "host", "arch", "emulated", "cpu_model", "software", "run", "source", "modelled"),
     *("algorithm", "implementation", "provider", "operation", "group", "signature", "link", "cipher", "mutual"),
     *("resumed", "send_root", "verify_root", "client_groups", "server_groups", "key_shares", "server", "traced"),
-    *("transport", "backend", "body_bytes", "rate_per_s", "message_bytes", "construction", "handicap_us", "target"),
+    *("transport", "backend", "body_bytes", "rate_per_s", "message_bytes", "construction", "handicap_us"),
+    *("target", "certificates", "overlapped"),
 )
 STATUSES = ("ok", "timeout", "failed", "unsupported")
 BLOCKS = 20  # rows without a `round` are cut into this many consecutive blocks

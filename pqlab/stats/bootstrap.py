@@ -113,10 +113,11 @@ def estimate(arm: Arm, resamples: Resamples, q: float | None, level: float) -> E
     ranks = _grid(index, q)
     cells = np.repeat(np.arange(1, len(ranks)), np.diff(ranks))
     table = np.bincount(index * len(ranks) + cells, minlength=rounds * len(ranks)).reshape(rounds, -1).cumsum(axis=1)
-    counts = np.ascontiguousarray(table.T, float)  # grid × rounds: how many of a round's are among the lowest ranks[g]
-    sizes = weights @ counts[-1]
+    # resamples × grid: how many values lie among the lowest ranks[g]. Single precision counts exactly to 16 million.
+    below = weights.astype(np.float32) @ table.astype(np.float32)
+    sizes = below[:, -1].astype(float)
     position = q * (sizes - 1)
-    lower, upper = (_rank(weights, counts, ranks, step(position) + 1) for step in (np.floor, np.ceil))
+    lower, upper = (_rank(below, ranks, step(position) + 1) for step in (np.floor, np.ceil))
     least = arm.values[lower] + (position % 1) * (arm.values[upper] - arm.values[lower])
     least[sizes == 0] = np.nan
     most = np.where(upper >= arm.exact, np.inf, least)
@@ -145,21 +146,11 @@ def _grid(index: np.ndarray, q: float) -> np.ndarray:
     return np.unique(np.concatenate([dense, np.linspace(0, n, 32)]).round().astype(int))
 
 
-def _rank(weights: np.ndarray, counts: np.ndarray, ranks: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """For each resample, where in the sorted arm its `wanted`-th lowest value is.
-
-    Each row of weights × counts rises along the grid, so bisection needs only a few of the product's entries.
-    """
-
-    def below(cells: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->i", weights, counts.take(cells, axis=0))
-
-    before, cell = np.zeros(len(weights), int), np.full(len(weights), len(ranks) - 1)
-    for _ in range((len(ranks) - 2).bit_length()):
-        middle = (before + cell + 1) // 2
-        reached = below(middle) >= wanted
-        before, cell = np.where(reached, before, middle), np.where(reached, middle, cell)
-    start, end = below(cell - 1), below(cell)
+def _rank(below: np.ndarray, ranks: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each resample, where in the sorted arm its `wanted`-th lowest value is."""
+    cell = np.maximum((below >= wanted.astype(np.float32)[:, None]).argmax(axis=1), 1)
+    rows = np.arange(len(below))
+    start, end = below[rows, cell - 1], below[rows, cell]
     rank = ranks[cell - 1] + (wanted - start) / np.maximum(end - start, 1) * (ranks[cell] - ranks[cell - 1])
     return np.clip(np.ceil(rank - 1e-9).astype(int) - 1, 0, ranks[-1] - 1)
 

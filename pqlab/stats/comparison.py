@@ -15,6 +15,9 @@ from pqlab.stats import arms, bootstrap
 
 # Columns that change along with the thing compared, and so cannot be required to be equal.
 WITH_ALGORITHM = ("implementation", "construction", "provider", "client_groups", "server_groups", "key_shares")
+_DESCRIPTIONS = ("family", "kind", "level", "role")
+_LINK = ("link", "overlapped")
+_LINK_SETTINGS = ("rtt_ms", "jitter_ms", "loss_pct", "bandwidth_mbit_per_s", "mtu_bytes", "initial_window_segments")
 MACHINE = ("machine", "host", "run", "arch", "cpu_model", "software")
 _COLUMNS = [
     *("baseline", "statistic", "n", "timeouts", "failures", "baseline_n", "baseline_timeouts", "rounds", "paired"),
@@ -56,8 +59,9 @@ def compare(
     bases = [arm for arm in found if _matches(arm, wanted)]
     if not bases:
         raise InputError(f"No configuration is {arms.label(wanted)} all at once. Name a baseline that was measured.")
-    loose = WITH_ALGORITHM if set(wanted) & {*arms.NAMES, *WITH_ALGORITHM} else ()
+    loose: tuple[str, ...] = WITH_ALGORITHM + _DESCRIPTIONS if set(wanted) & {*arms.NAMES, *WITH_ALGORITHM} else ()
     loose += MACHINE if set(wanted) & set(MACHINE) else ()
+    loose += _LINK + _LINK_SETTINGS if "link" in wanted else _LINK if set(wanted) & set(_LINK_SETTINGS) else ()
     rows = []
     for arm in found:
         if not _matches(arm, wanted):

@@ -1,0 +1,113 @@
+"""Whether the lab's verdicts can be trusted: false findings, power, and the spread between separate runs.
+
+Everything is measured with real handshakes. The twin of a configuration is the same configuration with a handicap of
+one nanosecond. The slowdown is a busy wait inside the client's timer, and no measured number is scaled.
+"""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+
+import pqlab
+from pqlab import hosts
+from pqlab.calibration import Figure
+
+GROUP, OTHER_GROUP, SIGNATURE, METRIC = "X25519MLKEM768", "x25519", "Ed25519", "handshake_ms"
+N, ROUNDS = 100, 20  # of each arm in one comparison: the defaults of pqlab.tls
+REPEATS, REPEATS_A_CALL, SEPARATE_RUNS = 100, 10, 10
+SLOWDOWN = 0.05
+_TWIN_US = 0.001
+# Bursts of copying and idling, 1 to 50 ms each. It stops by itself, should nobody be left to stop it.
+_NEIGHBOUR = """
+import random, time
+block, end = bytes(4 << 20), time.monotonic() + 3600
+while time.monotonic() < end:
+    until = time.monotonic() + random.uniform(0.001, 0.05)
+    while time.monotonic() < until:
+        bytearray(block)
+    time.sleep(random.uniform(0.001, 0.05))
+"""
+
+
+@contextlib.contextmanager
+def _neighbours(host: hosts.Host) -> Iterator[None]:
+    """A busy process on the client's core, and another on the server's."""
+    with host.pair() as endpoints:
+        processes = [endpoint.start(["python3", "-c", _NEIGHBOUR]) for endpoint in endpoints]
+        yield
+        if any(process.wait(0) is not None for process in processes):
+            raise pqlab.LabError("The noisy neighbour stopped before the measurement did. Lower the scale.")
+
+
+def _verdicts(host: hosts.Host, handicaps: list[float], repeats: int) -> pd.DataFrame:
+    """Each handicap against none, `repeats` times. No round serves twice, and each test stands alone, uncorrected."""
+    found = []
+    for done in range(0, repeats, REPEATS_A_CALL):
+        count = min(REPEATS_A_CALL, repeats - done)
+        samples = pqlab.tls(
+            GROUP, SIGNATURE, n=N * count, rounds=ROUNDS * count, handicap_us=[0, *handicaps], host=host
+        )
+        for _, rows in samples.groupby(samples["round"] // ROUNDS):
+            found.append(pqlab.compare(rows, METRIC, {"handicap_us": 0}))
+    table = pd.concat(found, ignore_index=True)
+    if table["p"].isna().any():
+        raise pqlab.LabError(f"Some comparisons could not be made: {table['note'].max()}. Run `pqlab doctor`.")
+    return table
+
+
+def _false_findings(name: str, twins: pd.DataFrame) -> Figure:
+    count = int((twins["p"] < 0.05).sum())
+    # At most 10 in 100, as a true level of 5% keeps to 99 times in 100. A shorter look gets the same allowance.
+    allowed = float(binom.ppf(binom.cdf(10, 100, 0.05) - 1e-9, len(twins), 0.05))
+    return Figure(name, count, f"of {len(twins)}", high=allowed, note=f"itself against itself at the 5% level, n = {N}")
+
+
+def _spread(host: hosts.Host, runs: int) -> list[Figure]:
+    table = pd.concat(
+        pqlab.compare(pqlab.tls([OTHER_GROUP, GROUP], SIGNATURE, n=N, rounds=ROUNDS, host=host), METRIC, OTHER_GROUP)
+        for _ in range(runs)
+    )
+    ratio, low, high = (np.log(table[name].to_numpy(float)) for name in ("ratio", "ratio_low", "ratio_high"))
+    centre, note = ratio.mean(), f"{GROUP} ÷ {OTHER_GROUP} in {runs} separate runs, n = {N}"
+    reach = f"{note}; from {math.exp(ratio.min()):.3f} to {math.exp(ratio.max()):.3f}"
+    covering = int(((low <= centre) & (centre <= high)).sum())
+    return [
+        Figure("SD of a ratio between runs", 100 * ratio.std(ddof=1), "%", note=reach),
+        Figure("Half-width of one run's 95% interval", 100 * float(np.median(high - low)) / 2, "%", note=note),
+        Figure(
+            "Intervals that hold the mean of all runs", covering, f"of {runs}", low=math.floor(0.8 * runs), note=note
+        ),
+    ]
+
+
+def measure(host: Any = None, scale: float = 1.0) -> list[Figure]:
+    host, repeats = hosts.get(host), max(2, round(REPEATS * scale))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pqlab.LabWarning)  # noise is the point here
+        pilot = pqlab.summarize(pqlab.tls(GROUP, SIGNATURE, n=N, host=host), METRIC)
+        handicap_us = round(1000 * SLOWDOWN * float(pilot["median"].iloc[0]), 1)
+        quiet = _verdicts(host, [_TWIN_US, handicap_us], repeats)
+        spread = _spread(host, max(3, round(SEPARATE_RUNS * min(scale, 1))))
+        with _neighbours(host):
+            noisy = _verdicts(host, [_TWIN_US], repeats)
+    slowed = quiet[quiet["handicap_us"] == handicap_us]
+    note = f"n = {N} in {ROUNDS} rounds, {len(slowed)} repeats; a busy wait of {handicap_us} µs inside the timer"
+    return [
+        _false_findings("False findings", quiet[quiet["handicap_us"] == _TWIN_US]),
+        _false_findings("False findings with a noisy neighbour", noisy),
+        Figure(
+            "A 5% slowdown is found",
+            100 * ((slowed["p"] < 0.05) & (slowed["ratio"] > 1)).mean(),
+            "%",
+            low=80,
+            note=note,
+        ),
+        Figure("That slowdown as measured", 100 * (slowed["ratio"].median() - 1), "%", low=3.5, high=6.5, note=note),
+        *spread,
+    ]
