@@ -7,7 +7,7 @@ quick: .venv/installed
 	@$(BIN)/pqlab run quick
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

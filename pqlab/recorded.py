@@ -29,14 +29,21 @@ def renew(prefixes: Sequence[str], host: str | None) -> None:
     for path in chosen:
         print(f"Recording {path.stem}", flush=True)
         with tempfile.TemporaryDirectory() as folder, machine.exclusive():
-            text = execute(path.read_text(encoding="utf-8"), {"out": folder}, Path(folder), machine.name)
+            text = execute(path, {"out": folder}, Path(folder), machine.name)
             shutil.rmtree(RECORDED / path.stem, ignore_errors=True)
             if results.find(folder):
                 shutil.copytree(folder, RECORDED / path.stem)
         nbformat.write(_for_reading(nbformat.reads(text, as_version=4)), path)
 
 
-def execute(source: str, parameters: dict[str, Any], folder: Path, host: str) -> str:
+def execute(path: Path, parameters: dict[str, Any], folder: Path, host: str) -> str:
+    """The notebook, executed with its solutions after it, since they measure too."""
+    notebook = nbformat.read(path, as_version=4)
+    if (solutions := path.parent / "solutions" / f"{path.stem}.py").exists():
+        notebook.cells.append(
+            nbformat.v4.new_code_cell(solutions.read_text(encoding="utf-8"), metadata={"tags": ["solutions"]})
+        )
+    source = nbformat.writes(notebook)
     stop, env = threading.Event(), {"PQLAB_HOST": host, "PQLAB_LOCK_HELD": "1"}
     with ThreadPoolExecutor() as pool:
         try:
@@ -49,7 +56,8 @@ def execute(source: str, parameters: dict[str, Any], folder: Path, host: str) ->
 
 def _for_reading(notebook: Any) -> Any:
     """Without what only papermill, a live kernel or the report can use."""
-    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    added = {"injected-parameters", "solutions"}
+    notebook.cells = [cell for cell in notebook.cells if not added & set(cell.metadata.get("tags", []))]
     notebook.metadata = {key: notebook.metadata[key] for key in ("kernelspec", "language_info")}
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for cell in notebook.cells:

@@ -1,6 +1,16 @@
 """Benchmarks of the instrument itself. Each module has `measure(host=None, scale=1.0)`, which returns figures."""
 
-from dataclasses import dataclass
+import importlib
+import pkgutil
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import pandas as pd
+
+from pqlab import yamlfile
+from pqlab.errors import InputError, LabWarning
+from pqlab.layers.run import names
 
 
 @dataclass(frozen=True)
@@ -19,3 +29,20 @@ class Figure:
         if self.low is None and self.high is None:
             return None
         return (self.low is None or self.value >= self.low) and (self.high is None or self.value <= self.high)
+
+
+def run(topics: str | Sequence[str] = "all", *, host: str | None = None, scale: float = 1.0) -> pd.DataFrame:
+    """The figures of these benchmarks, as a table. `scale` shrinks the sample counts; the targets are for 1."""
+    known = [module.name for module in pkgutil.iter_modules(__path__)]
+    chosen = [yamlfile.fold(topic) for topic in names(topics)]
+    for topic in set(chosen) - {*known, "all"}:
+        raise InputError(f"There is no benchmark {topic!r}. {yamlfile.nearest(topic, known)}")
+    if not 0 < scale <= 10:
+        raise InputError(f"The scale must be above 0 and at most 10, not {scale}.")
+    verdicts, rows = {True: "met", False: "missed", None: ""}, []
+    for topic in known if "all" in chosen else chosen:
+        with warnings.catch_warnings():  # the benchmarks provoke noise and overload on purpose
+            warnings.simplefilter("ignore", LabWarning)
+            figures = importlib.import_module(f"{__name__}.{topic}").measure(host=host, scale=scale)
+        rows += [{"topic": topic, **asdict(each), "target": verdicts[each.met], "scale": scale} for each in figures]
+    return pd.DataFrame(rows).astype({"value": float, "low": float, "high": float})

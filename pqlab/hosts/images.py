@@ -32,10 +32,10 @@ def exists(client: docker.DockerClient, image: str) -> bool:
 
 def build(client: docker.DockerClient, full: bool, arch: str, native: str) -> None:
     compiled = toolbox.liboqs_tar(full, arch)
-    base = _base(client, arch)
+    start = base(client, arch)
     if arch != native and not compiled.exists():
         _cross_compile(client, full, arch, native)
-    arguments = toolbox.mirrors() | {"BASE": base, "LIBOQS": toolbox.liboqs_set(full)}
+    arguments = toolbox.mirrors() | {"BASE": start, "LIBOQS": toolbox.liboqs_set(full)}
     what = "building the image" + ("" if compiled.exists() else f" (about {10 if full else 3} minutes)")
     with toolbox.context(compiled) as folder:
         build_folder(client, folder, tag(full, arch), what, arguments, platform=f"linux/{arch}")
@@ -69,7 +69,7 @@ def _lines(events: Iterable[dict[str, Any]]) -> Iterator[str]:
         yield from (event.get("stream") or event.get("error") or "").splitlines()
 
 
-def _base(client: docker.DockerClient, arch: str) -> str:
+def base(client: docker.DockerClient, arch: str) -> str:
     """Debian 13: the system that this machine has bootstrapped, or else the registry's, or else a new bootstrap."""
     image = f"pqlab-toolbox:{toolbox.stage_name('system', arch)}"
     with toolbox.building(image.partition(":")[2] + "-image"):

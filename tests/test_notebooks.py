@@ -1,0 +1,55 @@
+"""Every notebook runs from top to bottom, with its solutions: from the recorded runs with no toolbox, and live."""
+
+import json
+import re
+
+import nbformat
+import pytest
+
+from pqlab import paths, recorded
+
+every_notebook = pytest.mark.parametrize("path", sorted(paths.NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+
+
+def shown(text, kind):
+    outputs = (output for cell in json.loads(text)["cells"] for output in cell.get("outputs", []))
+    marks = (output.get("metadata", {}).get("pqlab", {}) for output in outputs)
+    return [mark.get("text", "") for mark in marks if mark.get("kind") == kind]
+
+
+@every_notebook
+def test_it_is_a_lesson_with_small_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    assert sum("parameters" in cell.metadata.get("tags", []) for cell in notebook.cells) == 1
+    assert re.search(r"\d+ minutes", prose)
+    exercises = re.findall(r"^\d\. ", prose.partition("## Exercises")[2], re.MULTILINE)
+    solutions = (path.parent / "solutions" / f"{path.stem}.py").read_text()
+    assert 2 <= len(exercises) == solutions.count("\n# %%") <= 4
+    assert any(cell.get("outputs") for cell in notebook.cells) and path.stat().st_size < 600_000
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", prose):
+        assert (path.parent / target).exists(), target
+
+
+@every_notebook
+def test_it_opens_with_no_toolbox(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    executed = recorded.execute(path, {"stored": "recorded"}, tmp_path, "docker")
+    assert shown(executed, "finding")
+    assert not any(re.search(r"\bnan\b", text) for text in shown(executed, "finding"))
+    assert not list(tmp_path.glob("cache/toolbox/*"))
+    if (recorded.RECORDED / path.stem).exists():
+        assert any(text.startswith("Recorded run") for text in shown(executed, "warning"))
+
+
+@pytest.mark.on_request
+@every_notebook
+def test_it_measures(path, local, tmp_path):
+    executed = recorded.execute(path, {"out": str(tmp_path)}, tmp_path, local.name)
+    assert shown(executed, "finding")
+    assert not any(text.startswith("Recorded run") for text in shown(executed, "warning"))
+
+
+def test_the_recorded_runs_are_small():
+    assert 0 < sum(path.stat().st_size for path in recorded.RECORDED.rglob("*")) < 10_000_000
