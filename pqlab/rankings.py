@@ -7,7 +7,7 @@ from pqlab.stats import arms, summarize
 
 _FACTS = ["role", "family", "kind", "level", "public_key_bytes", "ciphertext_bytes", "signature_bytes"]
 _ORDER = ["keygen", "encaps", "decaps", "sign", "verify"]
-_METRICS = ("time_us", "cycles", "peak_heap_bytes", "peak_stack_bytes")
+_METRICS = ("time_us", "cpu_us", "cycles", "peak_heap_bytes", "peak_stack_bytes")
 
 
 def operations(samples: pd.DataFrame, metric: str = "time_us") -> pd.DataFrame:
@@ -39,7 +39,7 @@ def operations(samples: pd.DataFrame, metric: str = "time_us") -> pd.DataFrame:
 def rank(samples: pd.DataFrame, metric: str = "time_us", *, top: int | None = None) -> pd.DataFrame:
     """KEMs, then signatures, each from the lowest to the highest average of its three operations' medians.
 
-    `metric` is time_us, cycles, peak_heap_bytes or peak_stack_bytes; `top` keeps so many of each role.
+    `metric` is time_us, cpu_us, cycles, peak_heap_bytes or peak_stack_bytes; `top` keeps so many of each role.
     Whatever lacks a figure for one of its operations is left out.
     """
     if metric not in _METRICS:

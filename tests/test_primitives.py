@@ -36,7 +36,7 @@ def test_every_host_times_n_calls_of_each_operation(host):
     rows = timed(pqlab.primitives("ml-kem-512", n=105, rounds=1, host=host, implementation="OpenSSL, liboqs"))
     assert rows.groupby(["implementation", "operation"]).size().tolist() == [105] * 6
     assert set(zip(rows.implementation, rows.provider, strict=True)) == {("openssl", "default"), ("liboqs", "")}
-    assert (rows.time_us > 0).all()
+    assert (rows[["time_us", "cpu_us"]] > 0).all(axis=None)
     assert (rows.cycles.isna() == (rows.cycle_counter == "unsupported")).all()
 
 

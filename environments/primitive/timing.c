@@ -42,27 +42,28 @@ static uint64_t cycles(void) {
 enum { BATCH = 100 }; /* timed calls of one operation in a row */
 
 struct sample {
-    uint64_t ns, cycles;
+    uint64_t ns, cpu_ns, cycles;
     bool ok;
 };
 
-static uint64_t now_ns(void) {
+static uint64_t now_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }
 
 static struct sample time_one(struct scheme *scheme, enum operation operation, struct exchange *exchange) {
     get_ready(scheme, operation, exchange);
-    uint64_t first = cycles(), start = now_ns();
+    /* The dearer a clock is to read, the further out it stands. */
+    uint64_t cpu_start = now_ns(CLOCK_THREAD_CPUTIME_ID), first = cycles(), start = now_ns(CLOCK_MONOTONIC);
     bool ok = scheme->call[operation](exchange);
-    uint64_t end = now_ns(), last = cycles();
-    return (struct sample){end - start, first && last ? last - first : 0, ok};
+    uint64_t end = now_ns(CLOCK_MONOTONIC), last = cycles(), cpu_end = now_ns(CLOCK_THREAD_CPUTIME_ID);
+    return (struct sample){end - start, cpu_end - cpu_start, first && last ? last - first : 0, ok};
 }
 
 static void print(enum operation operation, bool warmup, struct sample sample, size_t wire_bytes) {
-    printf("[%d,%d,%d,%" PRIu64 ",%" PRIu64 ",%zu]\n", operation, warmup, sample.ok, sample.ns, sample.cycles,
-           wire_bytes);
+    printf("[%d,%d,%d,%" PRIu64 ",%" PRIu64 ",%zu,%" PRIu64 "]\n", operation, warmup, sample.ok, sample.ns,
+           sample.cycles, wire_bytes, sample.cpu_ns);
 }
 
 static void time_keygens(struct scheme *scheme, long count, long warmups) {
@@ -93,7 +94,7 @@ static void time_pairs(struct scheme *scheme, long count, long warmups) {
     free(pairs);
 }
 
-/* Prints a JSON line for each call, [operation, warm-up, ok, ns, cycles, bytes sent], then one of sizes. */
+/* Prints a JSON line for each call, [operation, warm-up, ok, ns, cycles, bytes sent, CPU ns], then one of sizes. */
 void time_calls(struct scheme *scheme, long keygens, long keygen_warmups, long pairs, long pair_warmups) {
     const char *counter_name = open_counter();
     while (keygens > 0 || pairs > 0) {

@@ -16,7 +16,7 @@ book.table(break_even[["label", "sent_bytes", "time_us", "link_mbit_s"]], "break
 # %% 3. The price of a higher level, as multiples of the lowest.
 levels = book.measure("levels", pqlab.primitives, ["ML-KEM-512", "ML-KEM-768", "ML-KEM-1024"], **settings)
 growth = rankings.uses(levels).sort_values("level").set_index("label")[["time_us", "sent_bytes"]]
-book.table(growth.join(growth / growth.iloc[0], rsuffix="_ratio"), "growth with level")
+book.table(growth.join((growth / growth.iloc[0]).add_suffix("_ratio")), "growth with level")
 
 # %% 4. A hybrid beside its parts. A plain curve here also pays for a new context and a check of the peer's share.
 parts = book.measure("parts", pqlab.primitives, ["x25519", "ML-KEM-768", "X25519MLKEM768"], dhkem=False, **settings)

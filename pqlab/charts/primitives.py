@@ -52,18 +52,23 @@ def times(samples: pd.DataFrame) -> Any:
     return _stack(panels, "No call was timed.")
 
 
-def _readable(part: pd.DataFrame) -> pd.DataFrame:
-    """The points whose labels fit, the cheapest first."""
-    places = {}
-    for column, pixels in {"sent_bytes": style.WIDTH, "time_us": _HEIGHT}.items():
-        places[column] = part[column].map(math.log10) * pixels / (len(_decades(part[column])) - 1)
-    boxes: dict[Any, tuple[float, float, float]] = {}
-    for index in (places["sent_bytes"] + places["time_us"]).sort_values().index:
-        left, y = places["sent_bytes"][index], places["time_us"][index]
-        right = left + 10 + 5.5 * len(part.label[index])
-        if all(abs(y - level) > 10 or right < start or left > end for start, end, level in boxes.values()):
-            boxes[index] = (left, right, y)
-    return part.loc[list(boxes)]
+def _sides(part: pd.DataFrame) -> pd.Series:
+    """The alignment with which each point's label covers no other point or label, or "" if there is none."""
+    xs, ys = (
+        part[column].map(math.log10) * pixels / (len(_decades(part[column])) - 1)
+        for column, pixels in {"sent_bytes": style.WIDTH, "time_us": _HEIGHT}.items()
+    )
+    edge = math.log10(_decades(part.sent_bytes)[0]) * style.WIDTH / (len(_decades(part.sent_bytes)) - 1)
+    taken = [(x - 4, x + 4, y) for x, y in zip(xs, ys, strict=True)]
+    sides = pd.Series("", part.index)
+    for index in (xs + ys).sort_values().index:
+        x, y, width = xs[index], ys[index], 5.5 * len(part.label[index])
+        for side, (left, right) in {"left": (x + 7, x + 7 + width), "right": (x - 7 - width, x - 7)}.items():
+            if left > edge and all(abs(y - level) > 9 or right < start or left > end for start, end, level in taken):
+                taken.append((left, right, y))
+                sides[index] = side
+                break
+    return sides
 
 
 def size_against_time(samples: pd.DataFrame) -> Any:
@@ -88,9 +93,15 @@ def size_against_time(samples: pd.DataFrame) -> Any:
             shape=alt.Shape("kind:N", scale=shapes, legend=alt.Legend(title=None, orient="bottom")),
             tooltip=["label", "sent_bytes", "time_us"],
         )
-        labels = alt.Chart(_readable(part)).mark_text(align="left", dx=7, fontSize=10).encode(**place, text="label:N")
+        sides = _sides(part)
+        labels = [
+            alt.Chart(part[sides == side])
+            .mark_text(align="left" if dx > 0 else "right", dx=dx, fontSize=10)
+            .encode(**place, text="label:N")
+            for side, dx in (("left", 7), ("right", -7))
+        ]
         title = alt.Title(_ROLES[str(role)], subtitle=subtitles[str(role)])
-        panels.append((points + labels).properties(width=style.WIDTH, height=_HEIGHT, title=title))
+        panels.append(alt.layer(points, *labels).properties(width=style.WIDTH, height=_HEIGHT, title=title))
     return _stack(panels, "No call was timed.")
 
 

@@ -90,9 +90,9 @@ def primitives(
             for place in this.rng.permutation(len(cases)):
                 this.add(cases[place].round(number, due, budget_s * due / n))
         _report(this, cases, n, budget_s)
-    samples = this.samples("time_us", columns=[*_TEXT[:4], "time_us", *_TEXT[4:], *_WHOLE, "timeout_ms"])
+    samples = this.samples("time_us", columns=[*_TEXT[:4], "time_us", "cpu_us", *_TEXT[4:], *_WHOLE, "timeout_ms"])
     samples[_TEXT] = samples[_TEXT].astype(object).fillna("").astype(str)
-    return samples.astype(dict.fromkeys(["time_us", "timeout_ms", *_WHOLE], float))
+    return samples.astype(dict.fromkeys(["time_us", "cpu_us", "timeout_ms", *_WHOLE], float))
 
 
 def _seconds(value: object, name: str) -> float:
@@ -260,10 +260,11 @@ class _Case:
                 "status": "ok" if ok else "failed",
                 "error": "" if ok else failure if operation else "Key generation failed.",
                 "time_us": ns / 1000 if ok else math.nan,
+                "cpu_us": cpu_ns / 1000 if ok else math.nan,
                 "cycles": cycles if ok and cycles else None,
                 "ciphertext_bytes" if kem else "signature_bytes": sent or typical_bytes,
             }
-            for operation, warmup, ok, ns, cycles, sent in calls
+            for operation, warmup, ok, ns, cycles, sent, cpu_ns in calls
         ]
 
 
