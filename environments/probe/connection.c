@@ -81,6 +81,9 @@ enum progress connection_handshake(struct connection *c)
         c->busy_to_reply = c->busy;
     if (result != 1)
         return connection_outcome(c, result);
+    /* Calibration slows one arm by a known amount, to see whether the statistics find it. */
+    for (int64_t until = left + c->config->handicap_ns; c->config->handicap_ns > 1 && left < until;)
+        left = now();
     c->finished = left;
     ERR_clear_error();
     return DONE;

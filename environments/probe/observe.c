@@ -145,6 +145,8 @@ static void on_message(int writing, int version, int type, const void *data, siz
         int message = message_of(bytes[0]);
         if (message >= 0)
             c->wire.messages[sender][message] += size;
+        if (message == HELLO && !c->hello)
+            c->hello = now();
         if (message == HELLO)
             read_hello(&c->wire, sender, (struct cursor){bytes, size});
         c->trace.between_messages = true;

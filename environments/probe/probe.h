@@ -16,7 +16,7 @@
 /* One configuration, with a port of its own. Absent texts are NULL. */
 struct config {
     char *groups, *schemes, *cipher, *properties, *ca, *chain, *key, *name, *path;
-    int64_t port, verify, verify_root, resume, trace, goodbye;
+    int64_t port, verify, verify_root, resume, trace, goodbye, handicap_ns;
     SSL_CTX *context; /* NULL if OpenSSL refused the configuration; `error` says why */
     char error[256];
     SSL_SESSION *session;
@@ -67,7 +67,7 @@ struct connection {
     int fd;
     enum state state;
     int64_t index, deadline, started_at, late;
-    int64_t started, connected, finished; /* the monotonic clock; 0 until reached */
+    int64_t started, connected, hello, finished; /* the monotonic clock; 0 until reached */
     int64_t cpu, busy, busy_to_reply, retransmissions, rtt_us, port;
     bool offered_session, timed_out, system_error;
     char error[256];

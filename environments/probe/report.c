@@ -86,6 +86,7 @@ static void steps(const struct trace *trace)
 static void response(const struct connection *c)
 {
     const struct response *r = &c->response;
+    number("hello_ns", c->hello - c->started);
     number("request_ns", r->requested - c->started);
     number("first_byte_ns", r->first_byte - c->started);
     number("last_byte_ns", r->last_byte - c->started);

@@ -25,6 +25,7 @@ CIPHERS = (
     "TLS_AES_128_CCM_8_SHA256",
 )
 MOST_CASES = 2000
+_IMPLEMENTATIONS = {"default": "openssl", "pqlab": "liboqs", "oqsprovider": "oqs-provider"}  # by provider
 _KEY_SETS = 5  # rounds take turns with up to this many sets of keys,
 _KEY_BUDGET_S = 0.6  # as many as can be made in this time
 
@@ -43,7 +44,9 @@ class Case:
     client_groups: tuple[Algorithm, ...] = ()  # empty: `group` alone
     server_groups: tuple[Algorithm, ...] = ()
     key_shares: int = 1
-    provider: str | None = None  # of the group; Setup fills it in
+    handicap_us: float | None = None  # for calibration: the client spins this long inside its timer
+    provider: str | None = None  # of the group; Setup fills in both
+    signature_provider: str | None = None
 
     @property
     def offered_groups(self) -> tuple[Algorithm, ...]:
@@ -60,14 +63,16 @@ class Case:
             "signature": self.chain.name if self.chain else "any",
             "implementation": self.implementation or "",
             "provider": self.provider or "",
+            "signature_provider": self.signature_provider or "",
             **{name: getattr(self, name) for name in flags},
             "client_groups": ":".join(group.name for group in self.client_groups),
             "server_groups": ":".join(group.name for group in self.server_groups),
+            **({} if self.handicap_us is None else {"handicap_us": self.handicap_us}),
         }
 
 
 def implementation(provider: str) -> str:
-    return {"default": "openssl", "pqlab": "liboqs", "oqsprovider": "liboqs"}.get(provider, provider)
+    return _IMPLEMENTATIONS.get(provider, provider)
 
 
 def flag(value: Any, name: str) -> bool:
@@ -90,8 +95,9 @@ def choice(value: Any, name: str, choices: Iterable[str]) -> str:
 _OPTIONS: dict[str, Callable[[Any, str], Any]] = {
     **dict.fromkeys(("mutual", "resumed", "send_root", "verify_root", "traced"), flag),
     "cipher": lambda value, name: choice(value, name, CIPHERS),
-    "implementation": lambda value, name: None if value is None else choice(value, name, ("openssl", "liboqs")),
+    "implementation": lambda value, name: None if value is None else choice(value, name, _IMPLEMENTATIONS.values()),
     "key_shares": lambda value, name: count(value, name, limit=2),
+    "handicap_us": lambda value, _: None if value is None else float(value),
 }
 
 
@@ -206,6 +212,8 @@ class Setup:
                 self.unsupported.append(case.columns() | row)
 
     def _with_provider(self, case: Case) -> Case:
+        if case.chain:
+            case = replace(case, signature_provider=self._offer.signatures.get(case.chain.leaf.name))
         for group in (*case.offered_groups, *case.accepted_groups):
             if group.name in self._offer.groups:
                 continue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -66,7 +67,8 @@ def client_config(
     """After its timer the client sends a GET for `path`, and a close_notify if `goodbye`, and reads to the end."""
     groups = ["*" * (index < case.key_shares) + group.openssl for index, group in enumerate(case.offered_groups)]
     own = {"chain": files.client_chain, "key": files.client_key} if case.mutual else {}
-    rest = {"groups": ":".join(groups), "name": files.name, "path": path, "goodbye": goodbye}
+    rest: dict[str, Any] = {"groups": ":".join(groups), "name": files.name, "path": path, "goodbye": goodbye}
+    rest["handicap_ns"] = round(1000 * (case.handicap_us or 0))
     return _config(case, files, schemes, port) | own | rest
 
 
@@ -214,22 +216,27 @@ def judge_response(verdict: tuple[str, str], client: Record) -> tuple[str, str]:
     return verdict
 
 
-def _round_trips(client: Record, server: Record) -> int:
-    """The time spent waiting on the network, in the connection's own least round-trip times."""
+def _round_trips(client: Record, server: Record, window_bytes: int) -> float:
+    """The time spent waiting on the network, in the connection's own least round-trip times. NaN if that misleads."""
     least = 2 + client["hello_retries"]  # TCP's, and one for each ClientHello
-    if client["rtt_us"] < 900:
-        return least  # a shorter round trip is lost in the noise of computing
+    if client["retransmissions"] or server.get("retransmissions"):
+        return math.nan  # the wait was for a timer
+    if client["rtt_us"] < 900:  # too short to tell from the noise of computing
+        return least if max(client["client_hello_bytes"], client["server_bytes"]) <= window_bytes else math.nan
     waiting_ns = client["connect_ns"] + client["handshake_ns"] - client["busy_ns"] - server.get("busy_ns", 0)
-    return max(least, round(waiting_ns / 1000 / client["rtt_us"]))
+    trips = max(least, round(waiting_ns / 1000 / client["rtt_us"]))
+    # More than slow start can explain is a stall, such as a retransmission by a server that does not report them.
+    sent = client["client_hello_bytes"], client["server_bytes"]
+    return trips if trips <= least + sum(math.ceil(math.log2(1 + size / window_bytes)) for size in sent) else math.nan
 
 
-def measurements(client: Record, server: Record | None = None) -> dict[str, Any]:
-    """The columns of an attempt that was ok."""
+def measurements(client: Record, server: Record | None = None, window_bytes: int = 14_480) -> dict[str, Any]:
+    """The columns of an attempt that was ok. `window_bytes` is what TCP may send before an acknowledgement."""
     row = {
         "connect_ms": client["connect_ns"] / 1e6,
         "handshake_ms": client["handshake_ns"] / 1e6,
         "total_ms": (client["connect_ns"] + client["handshake_ns"]) / 1e6,
-        "round_trips": _round_trips(client, server or {}),
+        "round_trips": _round_trips(client, server or {}, window_bytes),
         "hello_retries": client["hello_retries"],
         "code_point": client["code_point"],
     }

@@ -6,7 +6,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from pqlab import algorithms
 from pqlab.errors import InputError
+from pqlab.layers import cases
+from pqlab.layers.cases import Case
+from pqlab.layers.probe import Record
 
 MAX_ATTEMPTS = 500
 MAX_RATE_PER_S = 10
@@ -57,3 +61,14 @@ def check_count(attempts: int, max_attempts: int) -> None:
             f"That would open {attempts:,} connections to the target, warm-ups included, and the cap is "
             f"{max_attempts:,}. Ask for fewer or, if the server is yours and can take it, raise max_attempts."
         )
+
+
+def chosen(case: Case, client: Record) -> dict[str, str]:
+    """The columns that a target is free to choose."""
+    found = {"group": algorithms.resolve(client["group"], "group", [client["group"]]).name}
+    if found["group"] != case.group.name:
+        found |= {"provider": client["provider"], "implementation": cases.implementation(client["provider"])}
+    if name := client.get("scheme"):
+        name = f"RSA-{client['peer_bits']}" if name.startswith("rsa_") else name
+        found["signature"] = algorithms.resolve(name, "signature", [name]).name
+    return found

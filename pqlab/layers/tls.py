@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from pqlab import algorithms, hosts, pki, shaping
+from pqlab import hosts, pki, shaping
 from pqlab import link as links
 from pqlab.errors import InputError
 from pqlab.hosts import Endpoint, Host, Process
@@ -24,6 +24,7 @@ COLUMNS = [
     *("client_cpu_ms", "server_cpu_ms", "client_bytes", "server_bytes", "retransmissions", "round_trips", "cycle_ms"),
 ]
 _MOST_ATTEMPTS = 10_000_000
+_HEADER_BYTES = 52  # of IP and TCP, with timestamps
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class _Session:
     kind: str  # of server: "probe", "nginx" or "target"
     columns: dict[str, Any]  # the same in every row
     settings: dict[str, Any]  # of the client's plan
+    link: links.Link = field(default_factory=links.Link)
     seen: dict[int, dict[str, str]] = field(default_factory=dict)  # what a target last chose, by case
 
     def measure(self, shares: list[int]) -> None:
@@ -140,23 +142,13 @@ class _Session:
         row |= {"status": verdict[0], "error": verdict[1]}
         row["retransmissions"] = client["retransmissions"] + (server["retransmissions"] if server else 0)
         if verdict[0] == "ok":
-            row |= probe.measurements(client, server)
+            window_bytes = self.link.initial_window_segments * (self.link.mtu_bytes - _HEADER_BYTES)
+            row |= probe.measurements(client, server, window_bytes)
             if client.get("next_ns") and not self.settings.get("overlap") and self.kind != "target":
                 row["cycle_ms"] = (client["next_ns"] - client["started_ns"]) / 1e6
             if self.kind == "target":
-                self.seen.setdefault(attempt.case, {}).update(_chosen(case, client))
+                self.seen.setdefault(attempt.case, {}).update(targets.chosen(case, client))
         return row | self.seen.get(attempt.case, {})
-
-
-def _chosen(case: Case, client: Record) -> dict[str, str]:
-    """The columns that a target is free to choose."""
-    chosen = {"group": algorithms.resolve(client["group"], "group", [client["group"]]).name}
-    if chosen["group"] != case.group.name:
-        chosen |= {"provider": client["provider"], "implementation": cases.implementation(client["provider"])}
-    if name := client.get("scheme"):
-        name = f"RSA-{client['peer_bits']}" if name.startswith("rsa_") else name
-        chosen["signature"] = algorithms.resolve(name, "signature", [name]).name
-    return chosen
 
 
 def _warmups(case: Case) -> int:
@@ -208,6 +200,7 @@ def tls(
     target: str | None = None,
     max_attempts: int = targets.MAX_ATTEMPTS,
     max_rate_per_s: float = targets.MAX_RATE_PER_S,
+    _handicap_us: Any = None,
 ) -> pd.DataFrame:
     """Makes `n` handshakes for each combination of group, signature and options. Returns one row for each.
 
@@ -234,6 +227,7 @@ def tls(
     options = {"mutual": mutual, "resumed": resumed, "cipher": cipher, "send_root": send_root}
     options |= {"verify_root": verify_root, "implementation": implementation, "traced": traced}
     options |= {"client_groups": client_groups, "server_groups": server_groups, "key_shares": key_shares}
+    options["handicap_us"] = _handicap_us
     matrix = cases.matrix(groups, signatures, host, pairs=pairs, any_signature=bool(aim or certificates), **options)
     own = _own_files(matrix, certificates, aim is not None)
     total = count(n * len(matrix) * len(every_link), "n times the number of combinations", _MOST_ATTEMPTS)
@@ -245,7 +239,7 @@ def tls(
         settings |= {"address": aim.host, "gap_ns": gap_ns, "polite": True}
 
     columns = {"server": kind, "certificates": "issued" if own is None else "own", "timeout_ms": float(timeout_ms)}
-    described = pd.DataFrame([case.columns() for case in matrix]).drop(columns="provider")
+    described = pd.DataFrame([case.columns() for case in matrix]).drop(columns=["provider", "signature_provider"])
     parameters = {"n": n, "rounds": len(shares), "sequential": sequential, **columns}
     parameters |= {"links": [each.to_dict() for each in every_link]}
     parameters |= {key: values.drop_duplicates().tolist() for key, values in described.items()}
@@ -266,5 +260,5 @@ def tls(
                 overlap = each.independent and not sequential
                 fixed = columns | {"link": each.name, "overlapped": overlap, **each.columns()}
                 pace = settings | {"address": far.address, "overlap": overlap}
-                _Session(measuring, setup, near, far, far.ports, kind, fixed, pace).measure(shares)
+                _Session(measuring, setup, near, far, far.ports, kind, fixed, pace, each).measure(shares)
     return measuring.samples("handshake_ms", columns=COLUMNS)
