@@ -134,3 +134,14 @@ def test_its_algorithms_are_timed_as_primitives(extended):
     rows = pqlab.primitives(names, implementation="oqs-provider", n=2, rounds=1, host=extended)
     assert set(rows.status) == {"ok"}, set(rows.error)
     assert set(zip(rows.algorithm, rows.provider, strict=True)) == {(name, "oqsprovider") for name in names}
+
+
+@pytest.mark.parametrize("layer", ["https", "vpn"])
+def test_its_algorithms_work_in_nginx_and_openvpn(extended, layer):
+    pairs = [("x25519_bikel1", "Falcon-512"), ("kyber512", "p256_mayo1")]
+    rows = getattr(pqlab, layer)(pairs=pairs, n=2, rounds=1, host=extended)
+    assert set(rows.status) == {"ok"}, set(rows.error)
+    assert set(zip(rows.group, rows.signature, rows.provider, strict=True)) == {
+        (*pairs[0], "oqsprovider"),
+        (*pairs[1], "pqlab"),
+    }
