@@ -51,9 +51,9 @@ def test_sizes_traffic_and_cpu(samples):
     assert backend["direct"] < backend["plain"] < backend["tls"]
 
 
-def test_kept_files_give_the_same_times_and_names_stay_text(samples, kept):
+def test_kept_files_give_the_same_times_and_names_stay_text(samples, kept, local):
     keys, packets = sorted(kept.iterdir())
-    again = pqlab.analyze(packets, keylog=keys)
+    again = pqlab.analyze(packets, keylog=keys, host=local)
     assert sorted(again["total_ms"]) == pytest.approx(sorted(samples["total_ms"]))
     assert set(samples["run"]) == {HOSTILE}
     assert str(kept.parent) not in json.dumps(pqlab.results.manifests(samples))
@@ -159,7 +159,7 @@ def test_a_target_is_capped_before_anything_is_sent(local, bad, cure):
     "bad",
     [
         {"groups": "x25519; root /"},
-        {"backend": "plain; }"},
+        {"backend": "http://backend; }"},
         {"rate_per_s": [100, 0]},
         {"rate_per_s": "fast"},
         {"duration_s": float("nan")},

@@ -33,7 +33,7 @@ def test_tunnels_come_up_and_their_marks_are_in_order(samples):
     done = samples.query("signature != 'Falcon-512' and not warmup")
     assert set(done["status"]) == {"ok"}, set(done["error"])
     assert done.groupby(["group", "signature", "transport"]).size().tolist() == [2] * 6
-    marks = done[["handshake_ms", "finished_ms", "push_reply_ms", "establish_ms"]]
+    marks = done[["handshake_ms", "finished_ms", "push_reply_ms", "establish_ms", "attempt_ms"]]
     assert (marks.diff(axis=1).iloc[:, 1:] >= 0).all(axis=None) and (marks > 0).all(axis=None)
     assert (done["missed_packets"] == 0).all() and (done["nonces_sent"] >= 1).all()
 
@@ -57,9 +57,9 @@ def test_what_the_host_lacks_is_unsupported(samples):
     assert rows["status"].tolist() == ["unsupported"] * 2 and "oqs-provider" in rows["error"].iloc[0]
 
 
-def test_a_kept_capture_gives_the_same_times_and_names_stay_text(samples, kept):
+def test_a_kept_capture_gives_the_same_times_and_names_stay_text(samples, kept, local):
     (file,) = kept.iterdir()
-    again = pqlab.analyze(file)
+    again = pqlab.analyze(file, host=local)
     assert again["establish_ms"].tolist() == pytest.approx(samples["establish_ms"].dropna().tolist())
     assert set(samples["run"]) == {HOSTILE}
     assert str(kept.parent) not in json.dumps(pqlab.results.manifests(samples))

@@ -86,7 +86,8 @@ def serve(plan: Json) -> None:
 def carry(case: Json, plan: Json, routes: socket.socket, exited: int) -> Json:
     """Sleep until the tunnel has a route, send a nonce through it, and wait for the echo."""
     nonce = os.urandom(16)
-    deadline = time.monotonic() + plan["timeout_s"]
+    started = time.monotonic()
+    deadline = started + plan["timeout_s"]
     sent, resend = 0, deadline
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as tunnel:
         sources = [exited, routes.fileno(), tunnel.fileno()]
@@ -97,7 +98,8 @@ def carry(case: Json, plan: Json, routes: socket.socket, exited: int) -> Json:
             if tunnel.fileno() in ready:
                 reply = tunnel.recv(64)
                 if reply[: -STAMP.size] == nonce:
-                    return {"status": "ok", "nonces": sent, "echoed_at_s": STAMP.unpack(reply[-STAMP.size :])[0]}
+                    took_ms, (echoed_at_s,) = 1000 * (time.monotonic() - started), STAMP.unpack(reply[-STAMP.size :])
+                    return {"status": "ok", "nonces": sent, "echoed_at_s": echoed_at_s, "attempt_ms": took_ms}
             if routes.fileno() in ready or resend <= time.monotonic() < deadline:
                 try:
                     # Bound to the device, the nonce can leave through the tunnel or not at all.

@@ -2,7 +2,7 @@
 # Runs after the cells of 06-openvpn.ipynb.
 
 # %% 1. They differ when the client's certificate and signature need more than one packet, as with ML-DSA.
-tail = pqlab.summarize(samples.assign(tail_ms=samples.finished_ms - samples.handshake_ms), "tail_ms")
+tail = pqlab.summarize(samples.assign(tail_ms=samples.finished_ms - samples.handshake_ms), "tail_ms", by)
 book.table(tail[[*tail.attrs["by"], "median"]], "from ChangeCipherSpec to Finished")
 
 # %% 2. "undecided" means that this sample cannot tell, not that the two are equal.
@@ -13,7 +13,7 @@ if not samples.emulated.all():
 
 # %% 3. A model: every round trip grows to 600 ms, and the computing stays as it is.
 modelled = samples.assign(satellite_ms=samples.establish_ms + samples.round_trips * (600 - samples.rtt_ms))
-estimate = pqlab.summarize(modelled, "satellite_ms")
+estimate = pqlab.summarize(modelled, "satellite_ms", by)
 book.table(estimate[[*keys, "median"]].rename(columns={"median": "modelled_ms"}), "modelled: a satellite link")
 
 # %% 4. An upper bound. Later packets repeat a lost acknowledgement, and three that pass a gap get it resent at once.

@@ -18,8 +18,8 @@ _COLOURS = ["#c9ced3", "#f0b95a", "#b5651d", "#8d99a4", "#dfe6ec"]  # the two cr
 
 
 def _labelled(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Adds a label and a family for each distinct configuration. The provider follows from the group."""
-    keys = [key for key in keys if key != "provider" or "implementation" not in keys]
+    """Adds a label and a family for each distinct configuration."""
+    keys = phases.naming(table, keys)
     distinct = table[keys].drop_duplicates().reset_index(drop=True)
     return table.merge(pd.concat([distinct, general._named(distinct)], axis=1), on=keys, how="left")
 
@@ -103,12 +103,12 @@ def sweep(samples: pd.DataFrame) -> alt.VConcatChart:
     shared = [key for key in keys if key in times]
     table = _labelled(table.merge(times[[*shared, "median"]], on=shared, how="left"), keys[:-1])
     table = table[["label", "family", "rate_per_s", "reached_per_s", "median"]]
-    scale, axis = general._scale(table["rate_per_s"], True)
+    scale, axis = general.scale_of(table["rate_per_s"], True)
     x = alt.X("rate_per_s:Q", title="Requests a second asked for", scale=scale, axis=axis)
     panels = []
     for column, title in (("reached_per_s", "Requests a second answered"), ("median", "Median total (ms)")):
         shown = table[table[column] > 0]
-        scale, axis = general._scale(shown[column], True)
+        scale, axis = general.scale_of(shown[column], True)
         y = alt.Y(f"{column}:Q", title=title, scale=scale, axis=axis)
         panels.append(_lines(shown, x, y).properties(width=style.WIDTH, height=180))
     title = general._heading(

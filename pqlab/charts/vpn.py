@@ -12,7 +12,7 @@ _PARTS = {"TLS handshake": "#b5651d", "Rest of the control channel": "#f0b95a", 
 def _medians(samples: pd.DataFrame, **columns: pd.Series) -> pd.DataFrame:
     """The median of each series over the connections that came up, for each configuration."""
     done = samples.assign(**columns, status=samples["status"].replace("timeout", "failed"))
-    tables = {name: stats.summarize(done, name, percentiles=()) for name in columns}
+    tables = {name: stats.summarize(done, name, "group, signature", percentiles=()) for name in columns}
     first = next(iter(tables.values()))
     table = general._named(first[first.attrs["by"]]).assign(**{name: each["median"] for name, each in tables.items()})
     counts = first[["n", "attempts"]].to_numpy()

@@ -55,12 +55,13 @@ def _path(path: Any) -> str:
 def _warn_of_load(run: Run, samples: pd.DataFrame) -> None:
     """A sweep is meant to saturate. At one rate, falling behind turns the times into queueing times."""
     table = phases.load(samples)
+    keys = phases.naming(table, table.attrs["by"][:-1])
     for row in table[table["limit"] != ""].head(5).to_dict("records"):
         limit = (
             f"the {row['limit']} was saturated" if row["limit"] != "elsewhere" else "neither side was seen to be busy"
         )
         run.warn(
-            f"{arms.label({key: row[key] for key in table.attrs['by'][:-1]})} reached {row['reached_per_s']:.0f} of "
+            f"{arms.label({key: row[key] for key in keys})} reached {row['reached_per_s']:.0f} of "
             f"{row['rate_per_s']:g} requests a second, and {limit}. Its times include queueing: lower rate_per_s."
         )
     late = samples.loc[~samples["warmup"].astype(bool), "late_ms"].quantile(0.99)

@@ -205,7 +205,8 @@ class Session:
 
 
 def described(columns: Mapping[str, Any]) -> dict[str, Any]:
-    kept = ("group", "signature", "implementation", "provider", "cipher", "round", "warmup", "status", "error")
+    kept = ["group", "signature", "implementation", "provider", "signature_provider", "cipher"]
+    kept += ["round", "warmup", "status", "error"]
     return {name: columns[name] for name in kept if name in columns}
 
 

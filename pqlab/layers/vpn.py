@@ -28,7 +28,7 @@ from pqlab.layers.target import positive
 TIMES = ["establish_ms", "handshake_ms", "finished_ms", "push_reply_ms"]
 _EACH_WAY = ("packets", "bytes", "wire_bytes", "round_trips", "retransmissions", "hello_bytes", "share_bytes")
 COUNTS = ["round_trips", *(f"{side}_{name}" for name in _EACH_WAY for side in ("client", "server"))]
-COLUMNS = ["group", "signature", "link", "transport", *TIMES, *COUNTS, "nonces_sent", "missed_packets"]
+COLUMNS = ["group", "signature", "link", "transport", *TIMES, "attempt_ms", *COUNTS, "nonces_sent", "missed_packets"]
 _DRIVER = ["python3", "-IS", "/opt/pqlab/tools/vpn.py"]
 _TUNNELS = "198.19."  # set aside for benchmarks (RFC 2544); each server has a /24 of it
 _MOST_SERVERS = 256
@@ -51,7 +51,8 @@ class _Service:
 
 
 def _described(columns: dict[str, Any]) -> dict[str, Any]:
-    kept = ("group", "signature", "implementation", "provider", "round", "warmup", "status", "error")
+    kept = ["group", "signature", "implementation", "provider", "signature_provider"]
+    kept += ["round", "warmup", "status", "error"]
     return {name: columns[name] for name in kept if name in columns}
 
 
@@ -207,6 +208,7 @@ class _Session:
             status, error = "failed", f"The group on the wire was {seen['group']}."
         measured = {name: seen[name] for name in COUNTS + (TIMES if status == "ok" else []) if name in seen}
         row = {"round": attempt["round"], "warmup": attempt["warmup"], "status": status, "error": error}
+        row |= {"attempt_ms": attempt["attempt_ms"]} if status == "ok" else {}
         return service.columns() | self.columns | row | measured | {"nonces_sent": attempt.get("nonces", 0)}
 
 

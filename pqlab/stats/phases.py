@@ -29,6 +29,15 @@ def _completed(samples: pd.DataFrame) -> pd.DataFrame:
     return samples.assign(status=samples["status"].replace("timeout", "failed")) if "status" in samples else samples
 
 
+def naming(table: pd.DataFrame, keys: list[str]) -> list[str]:
+    """The keys that a label needs: who implements an algorithm mostly follows from its name."""
+    for key in ("provider", "signature_provider", "implementation"):
+        rest = [each for each in keys if each != key]
+        if rest and table.duplicated(rest).sum() == table.duplicated(keys).sum():
+            keys = rest
+    return keys
+
+
 def percentiles(samples: pd.DataFrame, *, percentile: float = 50) -> pd.DataFrame:
     """That percentile of each phase, and of the total, over the completed requests of each configuration."""
     done = _completed(samples)
