@@ -16,7 +16,7 @@ from pqlab.hosts import owner
 
 MEASURE = """
 import pqlab, sys
-from pqlab.layers.run import observer
+from pqlab.progress import observer
 observer.set(lambda done, total: done and print("measuring", flush=True))
 pqlab.tls("x25519", "Ed25519", n=1_000_000, rounds=1000, host=sys.argv[1])
 """

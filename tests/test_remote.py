@@ -18,7 +18,7 @@ import pqlab
 from pqlab import paths
 from pqlab.errors import HostError
 from pqlab.hosts import transfer
-from pqlab.layers.run import observer
+from pqlab.progress import observer
 
 pytestmark = pytest.mark.skipif(
     os.getuid() != 0 or not (shutil.which("dockerd") and Path("/usr/sbin/sshd").exists()),
@@ -93,11 +93,11 @@ def remote(docker_host, tmp_path_factory):
             f"""for each in 1:{near} 2:{far}; do n=${{each%:*}} pid=${{each#*:}}
                 ip link add pqlab-test$n type veth peer name home netns $pid
                 ip addr add 10.98.$n.1/30 dev pqlab-test$n; ip link set pqlab-test$n up
-                nsenter -nt $pid sh -ec "ip addr add 10.98.$n.2/30 dev home; ip link set home up"
+                nsenter -n -t $pid sh -ec "ip addr add 10.98.$n.2/30 dev home; ip link set home up"
             done
             ip link add wire netns {near} type veth peer name wire netns {far}
-            nsenter -nt {near} sh -ec 'ip addr add 10.98.3.1/30 dev wire; ip link set wire up'
-            nsenter -nt {far} sh -ec 'ip addr add 10.98.3.2/30 dev wire; ip link set wire up'
+            nsenter -n -t {near} sh -ec 'ip addr add 10.98.3.1/30 dev wire; ip link set wire up'
+            nsenter -n -t {far} sh -ec 'ip addr add 10.98.3.2/30 dev wire; ip link set wire up'
             touch near.go far.go""",
             folder,
         )

@@ -1,7 +1,6 @@
 """What every measuring call shares: checked arguments, the host's lock, progress, provenance and rescue."""
 
 import contextlib
-import contextvars
 import datetime
 import numbers
 import os
@@ -11,7 +10,7 @@ import sys
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -22,10 +21,9 @@ import pqlab
 from pqlab import hosts, paths, results
 from pqlab.errors import HostError, InputError, LabWarning
 from pqlab.hosts import Endpoint, Host
+from pqlab.progress import observer
 
 COMMON = ["run", "measurement", "layer", "host", "arch", "emulated", "round", "warmup", "status", "error"]
-# Called with (done, total) in place of the progress bar. It may raise KeyboardInterrupt to cancel.
-observer: contextvars.ContextVar[Callable[[int, int], None] | None] = contextvars.ContextVar("observer", default=None)
 
 
 def count(value: Any, name: str, limit: int = 10_000_000, least: int = 1) -> int:

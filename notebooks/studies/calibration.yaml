@@ -1,0 +1,9 @@
+title: Calibration
+description: The benchmarks of the instrument itself, at full size. Leave the machine alone while they run.
+jobs:
+  - notebook: 14-calibration
+    parts: 1
+    parameters:
+      n: 100
+    matrix:
+      topics: [startup, tls, primitives, findings, links, vpn, load, captures, storage, batch, overlap]

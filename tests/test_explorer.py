@@ -1,0 +1,76 @@
+"""The explorer, driven in real JupyterLab."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import pqlab
+from pqlab.batch import study
+from pqlab.widgets import LAYERS, Explorer
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+@pytest.fixture
+def page(local, tmp_path):
+    """A browser on `pqlab lab`, which has copied the notebooks to tmp_path."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    options = ["--no-browser", f"--port={port}", "--IdentityProvider.token=test", "--expose-app-in-browser"]
+    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+    env = os.environ | {"PQLAB_HOST": local.name, "JUPYTER_CONFIG_DIR": str(tmp_path / "config")}
+    command = [sys.executable, "-m", "pqlab", "lab", tmp_path / "book", *options]
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
+        try:
+            assert any("is running at" in line for line in server.stderr)
+            page = driver.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1200, "height": 2400})
+            page.goto(f"http://127.0.0.1:{port}/lab/tree/13-explorer.ipynb?token=test")
+            expect.set_options(timeout=180_000)
+            yield page
+        finally:
+            server.terminate()
+            server.communicate()
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_run_cancel_compare_and_copy(page, tmp_path):
+    expect(page.get_by_text(re.compile(r"Python 3.*\| Idle"))).to_be_visible()
+    page.evaluate("void window.jupyterapp.commands.execute('notebook:run-all-cells')")
+    run, status = page.get_by_role("button", name="Run", exact=True), page.locator(".pqlab-status")
+    expect(run).to_be_visible()
+    page.locator(".pqlab-groups input").fill("bikel1", force=True)
+    page.keyboard.press("Enter")
+    expect(page.locator(".pqlab-code textarea")).to_have_value(re.compile("bikel1"))
+    run.click()
+    expect(status).to_have_text("Done. 300 attempts are saved.")
+    expect(page.locator(".pqlab-table tbody tr")).to_have_count(3)
+
+    page.locator(".pqlab-link select").select_option("wan")
+    expect(page.locator(".pqlab-code textarea")).to_have_value(re.compile("link='wan'"))
+    run.click()
+    expect(status).to_have_text(re.compile(r"Measuring: [1-9]\d+ of 300"))
+    page.get_by_role("button", name="Cancel").click()
+    expect(status).to_have_text(re.compile(r"Cancelled\. \d+ attempts are saved\."))
+
+    page.locator(".pqlab-runs select").select_option(index=[0, 1])
+    expect(page.locator(".pqlab-table tbody tr")).to_have_count(6)
+    page.screenshot(path=tmp_path / "explorer.png")
+    counts = pqlab.load(tmp_path / "book/results/explorer").query("not warmup")["link"].value_counts()
+    assert counts["ideal"] == 300 and 0 < counts["wan"] < 300
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_code_and_the_study_that_it_writes_work(layer, local, tmp_path):
+    explorer = Explorer({layer: getattr(pqlab, layer)}, [local.name], tmp_path)
+    explorer.n.value, explorer.host.value = 2, local.name
+    exec(explorer.code.value, names := {})
+    assert set(names["samples"]["layer"]) == {layer} and set(names["samples"]["status"]) == {"ok"}
+    (tmp_path / "study.yaml").write_text(explorer.study.value)
+    copied = study.load(str(tmp_path / "study.yaml"))
+    assert copied.hosts == (local.name,) and copied.jobs[0].notebook.layer == layer
