@@ -124,6 +124,7 @@ def test_its_signatures_work_in_tls(extended):
     groups = {"X25519MLKEM768": "default", "x25519_bikel1": "oqsprovider", "kyber512": "pqlab"}
     rows = pqlab.tls(list(groups), signatures, n=2, rounds=1, mutual=True, host=extended)
     assert set(rows.status) == {"ok"}, set(rows.error)
+    assert set(rows.signature_provider) == {"oqsprovider"}
     assert set(zip(rows.group, rows.provider, rows.signature, strict=True)) == {
         (*group, signature) for group in groups.items() for signature in signatures
     }
@@ -141,6 +142,7 @@ def test_its_algorithms_work_in_nginx_and_openvpn(extended, layer):
     pairs = [("x25519_bikel1", "Falcon-512"), ("kyber512", "p256_mayo1")]
     rows = getattr(pqlab, layer)(pairs=pairs, n=2, rounds=1, host=extended)
     assert set(rows.status) == {"ok"}, set(rows.error)
+    assert set(rows.signature_provider) == {"oqsprovider"}
     assert set(zip(rows.group, rows.signature, rows.provider, strict=True)) == {
         (*pairs[0], "oqsprovider"),
         (*pairs[1], "pqlab"),
