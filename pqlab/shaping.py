@@ -25,10 +25,10 @@ def require(host: "Host", links: list[Link]) -> None:
     """Refuses links that the host cannot make. A layer calls this before it measures the first of them."""
     for link in links:
         if not (host.can_shape or link.ideal):
-            why = "its endpoints talk over a real network" if host.split else "it has only loopback, and no privileges"
+            why = "its endpoints talk over a real network" if host.split else "it lacks privileges or a real CPU"
             raise Unavailable(
                 f"Host {host.name!r} cannot shape the link {link.name!r}: {why}. "
-                "Use a Docker or local host, or leave the link out."
+                "Use a native Docker or local host, or leave the link out."
             )
 
 
@@ -42,9 +42,12 @@ def join(
     """
     require(run.host, [link])
     shaped, real = run.host.can_shape, run.host.split
-    name = link.name if shaped else "real network" if real else "loopback"
+    plain = "real network" if real else "loopback" if server.address.startswith("127.") else "unshaped"
+    name = link.name if shaped else plain
     seed = int(run.rng.integers(1 << 31))
-    plans = _plans(client, server, link, seed) if shaped else [{}, {}]
+    # Containers on two machines have interfaces of their own to tune, though the path and its MTU are not ours.
+    unshaped = {"route": _windows(Way(), Way())} if real and run.host.can_capture else {}
+    plans = _plans(link, seed) if shaped else [unshaped, unshaped]
     near, far = _wire(client, plans[0]), _wire(server, plans[1])
     record: dict[str, Any] = {
         "name": name,
@@ -103,11 +106,14 @@ def _wire(endpoint: "Endpoint", plan: dict[str, Any]) -> dict[str, Any]:
     return json.loads(endpoint.run(argv).stdout)
 
 
-def _plans(client: "Endpoint", server: "Endpoint", link: Link, seed: int) -> list[dict[str, Any]]:
+def _plans(link: Link, seed: int) -> list[dict[str, Any]]:
     up, down = link.ways.values()
     plans: list[dict[str, Any]] = [
-        {"peer": peer.address, "mtu": max(up.mtu_bytes, down.mtu_bytes), "route": _route(sending, receiving)}
-        for peer, sending, receiving in ((server, up, down), (client, down, up))
+        {
+            "mtu": max(up.mtu_bytes, down.mtu_bytes),
+            "route": f"mtu {out.mtu_bytes} advmss {back.mtu_bytes - TCP_IP_BYTES} {_windows(out, back)}",
+        }
+        for out, back in ((up, down), (down, up))
     ]
     wanted = os.environ.get("PQLAB_EMULATOR", "").strip().lower()
     if wanted not in ("", "relay"):
@@ -118,14 +124,10 @@ def _plans(client: "Endpoint", server: "Endpoint", link: Link, seed: int) -> lis
     return plans
 
 
-def _route(sending: Way, receiving: Way) -> str:
-    segment = receiving.mtu_bytes - TCP_IP_BYTES
+def _windows(out: Way, back: Way) -> str:
     # Wide open, so that only the sender's window holds the first flight back.
-    offered = max(receiving.initial_window_segments, RECEIVE_WINDOW_BYTES // segment)
-    return (
-        f"mtu {sending.mtu_bytes} advmss {segment} congctl cubic "
-        f"initcwnd {sending.initial_window_segments} initrwnd {offered}"
-    )
+    offered = RECEIVE_WINDOW_BYTES // (back.mtu_bytes - TCP_IP_BYTES)
+    return f"congctl cubic initcwnd {out.initial_window_segments} initrwnd {offered}"
 
 
 def _netem(way: Way, seed: int) -> str:

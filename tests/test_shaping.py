@@ -140,23 +140,26 @@ def test_a_killed_relay_fails_the_call_and_spoils_no_rows(local, relay, monkeypa
     assert list(pqlab.load(tmp_path / "unfinished")["status"]) == ["ok"]
 
 
-@pytest.mark.parametrize(("split", "name"), [(False, "loopback"), (True, "real network")])
+@pytest.mark.parametrize(("split", "name"), [(False, "loopback"), (False, "unshaped"), (True, "real network")])
 def test_a_host_that_cannot_shape_says_so(local, split, name):
     plain = copy.copy(local)
     plain.can_shape, plain.split = False, split
     with Run("link", plain, {}) as run, plain.pair() as (client, server):
+        client.run(["ip", "route", "add", "default", "via", server.address])  # as a container on a real network has
+        if name == "loopback":
+            client, server.address = server, "127.0.0.1"
         with pytest.raises(Unavailable, match="cannot shape the link 'lan'"):
             shaping.join(run, client, server, PRESETS["lan"]).__enter__()
         with shaping.join(run, client, server, Link()) as record:
             run.add([ROW])
     assert list(run.samples("total_ms")["link"]) == [name] == [record["name"]]
-    assert record["measured"]["pings"] and "route" not in record["client"]
+    assert record["measured"]["pings"] and ("route" in record["client"]) == split
 
 
 def test_the_initial_window_costs_a_round_trip_until_it_is_widened(local):
     links = [Link(rtt_ms=100, initial_window_segments=segments) for segments in (10, 20)]
     chains = ["ECDSA-P256", "ML-DSA-87:ML-DSA-87:ML-DSA-87"]
-    samples = pqlab.tls("x25519", chains, n=2, rounds=1, link=links, host=local)
+    samples = pqlab.tls("x25519", chains, n=3, rounds=1, link=links, host=local)
     least = samples.groupby(["initial_window_segments", "signature"])[["round_trips", "server_bytes"]].min()
     small, large = chains
     assert least.loc[(10, small), "server_bytes"] < 14_480 < least.loc[(10, large), "server_bytes"] < 28_960

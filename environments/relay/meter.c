@@ -47,7 +47,7 @@ static int64_t receive(struct sockaddr_in *sender) {
         if (size < 0) return 0;
         if (size < (ssize_t)sizeof in.header || in.header.token != token || in.header.train >= TRAINS) continue;
         struct timespec stamp;
-        if (!CMSG_FIRSTHDR(&message)) errx(1, "the kernel gave no time stamp");
+        if (!CMSG_FIRSTHDR(&message)) return now_ns(CLOCK_REALTIME);
         memcpy(&stamp, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof stamp);
         return stamp.tv_sec * SECOND + stamp.tv_nsec;
     }
@@ -126,10 +126,10 @@ int main(int argc, char **argv) {
     size_t log_size;
     if (!(journal = open_memstream(&log, &log_size))) err(1, "open_memstream");
     if ((udp.fd = socket(AF_INET, SOCK_DGRAM, 0)) < 0 ||
-        setsockopt(udp.fd, SOL_SOCKET, SO_TIMESTAMPNS, &yes, sizeof yes) ||
         setsockopt(udp.fd, SOL_SOCKET, SO_SNDBUF, &room, sizeof room) ||
         setsockopt(udp.fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof room))
         err(1, "socket");
+    setsockopt(udp.fd, SOL_SOCKET, SO_TIMESTAMPNS, &yes, sizeof yes); /* CPU emulators may lack it */
     be_punctual();
 
     if (serving) serve(&address);
@@ -137,7 +137,7 @@ int main(int argc, char **argv) {
 
     uint32_t memory[SK_MEMINFO_VARS] = {0};
     socklen_t size = sizeof memory;
-    getsockopt(udp.fd, SOL_SOCKET, SO_MEMINFO, memory, &size); /* CPU emulators may lack it */
+    getsockopt(udp.fd, SOL_SOCKET, SO_MEMINFO, memory, &size); /* likewise */
     if (fclose(journal)) err(1, "the log");
     printf("%s%u\n", log, memory[SK_MEMINFO_DROPS]);
     free(log);

@@ -80,10 +80,11 @@ def fill_gap_with_netem(outer: str, netem: dict[str, str]) -> bool:
 
 def tune(interface: str, plan: dict) -> None:
     run("ethtool", "-K", interface, *(word for name in OFFLOADS for word in (name, "off")))
-    batch(
-        "ip",
-        [f"link set {interface} mtu {plan['mtu']}", f"route replace {plan['peer']} dev {interface} {plan['route']}"],
-    )
+    lines = [f"link set {interface} mtu {plan['mtu']}"] if "mtu" in plan else []
+    for route in ip("-4", "route", "show", "dev", interface):
+        via = f"via {route['gateway']}" if "gateway" in route else ""
+        lines.append(f"route replace {route['dst']} {via} dev {interface} {plan['route']}")
+    batch("ip", lines)
 
 
 def sysctl(name: str) -> str | None:
@@ -94,13 +95,14 @@ def sysctl(name: str) -> str | None:
         return None
 
 
-def describe(peer: str) -> dict:
-    route = ip("route", "get", peer)[0]
-    features = json.loads(run("ethtool", "--json", "-k", route["dev"]))[0]
+def describe(interface: str) -> dict:
+    (metrics,) = ip("-4", "route", "show", "dev", interface)[0]["metrics"]
+    features = json.loads(run("ethtool", "--json", "-k", interface))[0]
     return {
-        "interface_mtu_bytes": ip("link", "show", "dev", route["dev"])[0]["mtu"],
+        "tcp_congestion_control": metrics.pop("congestion"),  # the route's overrides the machine's
+        "interface_mtu_bytes": ip("link", "show", "dev", interface)[0]["mtu"],
         "offloads": [name for name in OFFLOADS.values() if features.get(name, {}).get("active")],
-        "route": {key: value for metrics in route.get("metrics", []) for key, value in metrics.items()},
+        "route": metrics,
     }
 
 
@@ -113,8 +115,7 @@ def main(plan: dict) -> dict:
     settings = {f"tcp_{name}": sysctl(name) for name in SYSCTLS}
     if "route" in plan:
         tune(interface, plan)
-        settings |= describe(plan["peer"])
-        settings["tcp_congestion_control"] = settings["route"].pop("congestion")  # overrides the machine's default
+        settings |= describe(interface)
     return {"interface": interface, "emulator": emulator, "settings": settings}
 
 

@@ -48,7 +48,7 @@ def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.HConcat
         data = data.assign(
             high=data["high"].replace(np.inf, top), low=data["low"].where(data["low"] > 0, data["value"])
         )
-        scale, axis = general._scale(data[["value", "low", "high"]], None)
+        scale, axis = general.scale_of(data[["value", "low", "high"]], None)
         base = alt.Chart(data).encode(x=x, color=lines["color"])
         y = alt.Y("value:Q", scale=scale, axis=axis, title=style.title(metric))
         layers = [
@@ -70,7 +70,9 @@ def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.HConcat
     return alt.hconcat(*panels, failures.properties(**{**_PANEL, "width": 150}), title=heading)
 
 
-def timers(samples: pd.DataFrame, metric: str = "total_ms", marks: Mapping[str, float] = TIMERS_MS) -> alt.LayerChart:
+def timers(
+    samples: pd.DataFrame, metric: str = "total_ms", marks: Mapping[str, float] = TIMERS_MS
+) -> alt.LayerChart | alt.FacetChart:
     """The share of attempts still waiting at each time, with TCP's timers marked."""
     curves = general.ecdf(samples, metric, ["group", "signature"], tail=True, log=True, title="Who is still waiting")
     times = curves.data["value"]
