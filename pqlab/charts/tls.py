@@ -1,5 +1,6 @@
 """Charts of the tables in `pqlab.handshakes`."""
 
+import itertools
 from typing import Any
 
 import altair as alt
@@ -8,6 +9,7 @@ import pandas as pd
 from pqlab import handshakes
 from pqlab.charts import style
 
+MOST = 24  # configurations in one chart; the tables have them all
 # A message has one colour, whether its bytes are shown or the time to write or read it.
 _PARTS = {
     "hello": ("Hello (key exchange)", "#0072b2"),
@@ -25,6 +27,14 @@ _WORK = {
 }
 
 
+def _few(samples: pd.DataFrame, traced: bool = False) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of as many configurations as a chart can show, and a note if there are more."""
+    parts = [rows for _, rows in itertools.islice(handshakes.configurations(samples, traced), MOST + 1)]
+    if len(parts) <= MOST:
+        return samples, []
+    return pd.concat(parts[:MOST]), [f"The first {MOST} configurations; filter the samples to see others"]
+
+
 def _colour(field: str, colours: dict[str, str]) -> alt.Color:
     scale = alt.Scale(domain=list(colours), range=list(colours.values()))
     return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="bottom", columns=3))
@@ -38,16 +48,17 @@ def _rows(table: pd.DataFrame) -> alt.Y:
     return alt.Y("label:N", title=None, sort=list(dict.fromkeys(table["label"])))
 
 
-def _lanes(chart: alt.Chart, table: pd.DataFrame, title: str, subtitle: str) -> Any:
+def _lanes(chart: alt.Chart, table: pd.DataFrame, title: str, *subtitle: str) -> Any:
     """A pair of rows, client and server, for each configuration."""
     header = alt.Header(labelAngle=0, labelAlign="left", labelLimit=420)
     row = alt.Row("label:N", title=None, sort=list(dict.fromkeys(table["label"])), header=header)
     lanes = chart.properties(width=style.WIDTH, height=alt.Step(style.ROW - 4)).facet(row=row, spacing=8)
-    return lanes.properties(title=alt.Title(title, subtitle=subtitle))
+    return lanes.properties(title=alt.Title(title, subtitle=list(subtitle)))
 
 
 def timeline(samples: pd.DataFrame) -> Any:
     """Both sides' steps, in the order of the protocol."""
+    samples, note = _few(samples, traced=True)
     table = handshakes.steps(samples)
     table = table[["label", "side", "step", "start_ms", "end_ms"]].assign(part=_part(table["step"]))
     chart = alt.Chart(table).mark_bar(stroke="white", strokeWidth=0.4)
@@ -58,11 +69,12 @@ def timeline(samples: pd.DataFrame) -> Any:
         color=_colour("part", dict(_PARTS.values())),
         tooltip=["step:N", "start_ms:Q", "end_ms:Q"],
     )
-    return _lanes(chart, table, "The steps of a handshake", "Median CPU time to write or read each message, end to end")
+    return _lanes(chart, table, "The steps of a handshake", "Median CPU time to write or read each message, end to end", *note)
 
 
 def crypto(samples: pd.DataFrame) -> Any:
     """Each side's CPU time, split by kind of public-key operation. Means, because they add up."""
+    samples, note = _few(samples, traced=True)
     found = []
     for key, rows in handshakes.configurations(samples, traced=True):
         for side in (side for side in ("client", "server") if f"{side}_cpu_ms" in rows):
@@ -80,12 +92,13 @@ def crypto(samples: pd.DataFrame) -> Any:
         order="order:Q",
     )
     return _lanes(
-        chart, table, "Where the CPU time goes", "Grey is parsing, hashing, record protection and system calls"
+        chart, table, "Where the CPU time goes", "Grey is parsing, hashing, record protection and system calls", *note
     )
 
 
 def messages(samples: pd.DataFrame) -> Any:
     """The bytes that each side sends, by message."""
+    samples, note = _few(samples)
     table = handshakes.messages(samples)
     table = table.assign(part=_part(table["message"])).groupby(["label", "sender", "part"], sort=False)
     table = table["size_bytes"].sum().reset_index()
@@ -98,12 +111,13 @@ def messages(samples: pd.DataFrame) -> Any:
         order="order:Q",
     )
     return _lanes(
-        chart, table, "Bytes of a handshake", "TLS records up to the Finished messages, without TCP/IP headers"
+        chart, table, "Bytes of a handshake", "TLS records up to the Finished messages, without TCP/IP headers", *note
     )
 
 
 def tail(samples: pd.DataFrame, metric: str = "server_cpu_ms") -> Any:
     """The 15%, 50% and 99% quantiles of a time."""
+    samples, note = _few(samples)
     names = {0.15: "15%", 0.5: "50%", 0.99: "99%"}
     found = [
         {"label": key["label"], "signature": key["signature"], "quantile": name, "value": rows[metric].quantile(q)}
@@ -118,12 +132,14 @@ def tail(samples: pd.DataFrame, metric: str = "server_cpu_ms") -> Any:
     shapes = alt.Scale(domain=list(names.values()), range=["triangle-left", "circle", "triangle-right"])
     points = base.mark_point(filled=True, size=80, opacity=1).encode(shape=alt.Shape("quantile:N", scale=shapes))
     return (base.mark_line().encode(detail="label:N") + points).properties(
-        width=style.WIDTH, height=alt.Step(style.ROW), title="From the fast end to the tail"
+        width=style.WIDTH, height=alt.Step(style.ROW), title=alt.Title("From the fast end to the tail", subtitle=note)
     )
 
 
 def rates(table: pd.DataFrame, column: str, title: str) -> Any:
     """Bars for a column of `handshakes.throughput` or `handshakes.session_rate`, with its interval if it has one."""
+    note = [f"The first {4 * MOST} configurations"] if len(table) > 4 * MOST else []
+    table = table.head(4 * MOST)
     table = table.assign(family=style.families(table)).filter(regex=f"^(label|family|{column}.*)$")
     base = alt.Chart(table).encode(y=_rows(table))
     x = alt.X(f"{column}:Q", title=style.title(column))
@@ -131,4 +147,4 @@ def rates(table: pd.DataFrame, column: str, title: str) -> Any:
     if f"{column}_low" in table:
         low = alt.X(f"{column}_low:Q", title=style.title(column))
         chart += base.mark_rule(color=style.INK).encode(x=low, x2=f"{column}_high:Q")
-    return chart.properties(width=style.WIDTH, height=alt.Step(style.ROW), title=title)
+    return chart.properties(width=style.WIDTH, height=alt.Step(style.ROW), title=alt.Title(title, subtitle=note))

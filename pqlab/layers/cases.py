@@ -24,7 +24,7 @@ CIPHERS = (
     "TLS_AES_128_CCM_SHA256",
     "TLS_AES_128_CCM_8_SHA256",
 )
-MOST_CASES = 2000
+MOST_CASES = 5000
 _IMPLEMENTATIONS = {"default": "openssl", "pqlab": "liboqs", "oqsprovider": "oqs-provider"}  # by provider
 _KEY_SETS = 5  # rounds take turns with up to this many sets of keys,
 _KEY_BUDGET_S = 0.6  # as many as can be made in this time

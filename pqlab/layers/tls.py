@@ -84,7 +84,7 @@ class _Session:
 
         def hear(servers: list[Process]) -> None:
             for record in probe.records(servers[0].read()) if self.kind == "probe" else ():
-                words[record.get("refused", record.get("random", ""))] = record
+                words[record["refused"] if "refused" in record else record.get("random", "")] = record
 
         def settle(final: bool) -> None:
             rows, kept = [], []
@@ -122,7 +122,7 @@ class _Session:
             ) as found:
                 yield found
         else:
-            settings = {key: self.settings.get(key) for key in ("timeout_ms", "spin_ns")}
+            settings: dict[str, Any] = {key: self.settings.get(key) for key in ("timeout_ms", "spin_ns")}
             plan = probe.plan([probe.server_config(*each) for each in setups], **settings)
             with probe.serving(self.server, plan) as process:
                 yield [process]
@@ -240,7 +240,7 @@ def tls(
 
     columns = {"server": kind, "certificates": "issued" if own is None else "own", "timeout_ms": float(timeout_ms)}
     described = pd.DataFrame([case.columns() for case in matrix]).drop(columns=["provider", "signature_provider"])
-    parameters = {"n": n, "rounds": len(shares), "sequential": sequential, **columns}
+    parameters: dict[str, Any] = {"n": n, "rounds": len(shares), "sequential": sequential, **columns}
     parameters |= {"links": [each.to_dict() for each in every_link]}
     parameters |= {key: values.drop_duplicates().tolist() for key, values in described.items()}
 
