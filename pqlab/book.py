@@ -6,6 +6,7 @@ import json
 import math
 import re
 import warnings
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ from pqlab.errors import InputError, LabWarning, Unavailable
 RECORDED = paths.DATA / "recorded"
 SHOWN_ROWS = 60
 TABLE_ROWS = 20_000
-PNG_SCALE = 1.5
 
 
 class _Output:
@@ -129,12 +129,11 @@ class Book:
         from pqlab.charts import style
 
         spec = style.spec(chart)
-        png = vl_convert.vegalite_to_png(spec, scale=PNG_SCALE)
-        width = round(int.from_bytes(png[16:20]) / PNG_SCALE)
+        png = _packed(vl_convert.vegalite_to_png(spec))
         data = {"image/png": base64.b64encode(png).decode(), "text/plain": f"Chart: {name}"}
         # As one string: a notebook file would spend a line on every value of nested JSON.
         mark = {"kind": "chart", "name": name, "spec": json.dumps(spec, separators=(",", ":"))}
-        display(_Output(data, {"pqlab": mark, "image/png": {"width": width}}))
+        display(_Output(data, {"pqlab": mark}))
 
     def table(self, frame: pd.DataFrame, name: str) -> None:
         """Show a table. A column X with a true X_bound beside it reads "≥ value". The data goes in the metadata."""
@@ -163,6 +162,16 @@ def _folder_name(name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .+-]{0,99}", name) or name.endswith((".tmp", ".partial")):
         raise InputError(f"{name!r} cannot name a folder of results. Use letters, digits and hyphens.")
     return name
+
+
+def _packed(png: bytes) -> bytes:
+    """The same picture in a third of the bytes: vl-convert hardly compresses, and notebooks keep their outputs."""
+    chunks, at = [], 8
+    while at < len(png):
+        chunks.append(png[at : (at := at + 12 + int.from_bytes(png[at : at + 4]))])
+    pixels = b"IDAT" + zlib.compress(zlib.decompress(b"".join(c[8:-4] for c in chunks if c[4:8] == b"IDAT")), 9)
+    *head, end = (chunk for chunk in chunks if chunk[4:8] != b"IDAT")
+    return b"".join([png[:8], *head, (len(pixels) - 4).to_bytes(4), pixels, zlib.crc32(pixels).to_bytes(4), end])
 
 
 def _cell(value: Any) -> str:

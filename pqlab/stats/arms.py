@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pqlab import results
+from pqlab import algorithms, results
 from pqlab.errors import InputError
 
 NAMES = ("algorithm", "operation", "group", "signature")
@@ -23,6 +24,7 @@ CONFIGURATION = (
     *("transport", "backend", "body_bytes", "rate_per_s", "message_bytes", "construction", "handicap_us"),
     *("target", "certificates", "overlapped"),
 )
+_OPERATIONS = ("keygen", "encaps", "decaps", "sign", "verify")
 STATUSES = ("ok", "timeout", "failed", "unsupported")
 BLOCKS = 20  # rows without a `round` are cut into this many consecutive blocks
 # Durations that a timeout cuts short. It says nothing of bytes, of CPU time, or of which phase stalled.
@@ -161,7 +163,7 @@ def round_numbers(samples: pd.DataFrame, keep: np.ndarray) -> np.ndarray:
 def split(
     samples: pd.DataFrame, metric: str, by: Columns = None, pool: Columns = None, *, every: bool = False
 ) -> tuple[list[str], list[Arm]]:
-    """The columns that tell the configurations apart, and an arm for each, in order of first appearance.
+    """The columns that tell the configurations apart, and an arm for each.
 
     The columns of `by` come first. Other configuration columns follow if they vary (with `by`, and without `every`:
     only if they split an arm further), unless they are in `pool`.
@@ -225,4 +227,19 @@ def split(
                 error=error if isinstance(error, str) else "",
             )
         )
-    return list(columns), found
+    return list(columns), _in_order(found, list(columns))
+
+
+def _in_order(found: list[Arm], columns: list[str]) -> list[Arm]:
+    """Attempts are shuffled, but tables should not be: algorithms as in the catalogue, numbers rising."""
+    known = {name: place for place, name in enumerate([*algorithms.catalogue()["name"], *_OPERATIONS])}
+    places: dict[tuple[str, Any], tuple[float, ...]] = {}
+    for arm in found:
+        for column, value in arm.key.items():
+            place: tuple[float, ...] = (math.inf, len(places))  # other text stays in order of appearance
+            if isinstance(value, str) and column in NAMES and value.split(":")[0] in known:
+                place = tuple(known.get(part, math.inf) for part in value.split(":"))
+            elif isinstance(value, int | float | np.number | np.bool_) and not pd.isna(value):
+                place = (float(value),)
+            places.setdefault((column, str(value)), place)
+    return sorted(found, key=lambda arm: [places[column, str(arm.key[column])] for column in columns])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pqlab import algorithms
 from pqlab.errors import InputError, LabWarning
 from pqlab.stats import arms, bootstrap
 
@@ -97,8 +98,6 @@ def _native(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _spellings(name: str) -> set[str]:
     """Keys that two spellings of one algorithm, or of one chain, have in common."""
-    from pqlab import algorithms
-
     keys = {algorithms.key(name) or name}
     for role in ("group", "signature", None):
         with contextlib.suppress(InputError):

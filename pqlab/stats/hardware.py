@@ -4,6 +4,7 @@ import itertools
 
 import pandas as pd
 
+from pqlab import algorithms
 from pqlab.errors import InputError
 from pqlab.stats import arms, comparison
 
@@ -74,11 +75,14 @@ def flips(table: pd.DataFrame) -> pd.DataFrame:
     """
     keys = list(table.columns[: list(table.columns).index("time_ms")])
     known = table[table["speedup"].notna() & ~table["speedup_bound"].isin([">=", "<="])]
+    roles = algorithms.catalogue().set_index("name")["role"].to_dict()  # a KEM is no rival of a signature
     found = []
     for column in (name for name in ("algorithm", "group", "signature") if name in keys):
         held = [key for key in keys if key not in (column, *comparison.WITH_ALGORITHM)]
         for _, alike in known[known[column].notna()].groupby(held, dropna=False, sort=False, observed=True):
             for one, other in itertools.permutations(alike.to_dict("records"), 2):
+                if roles.get(one[column], "signature") != roles.get(other[column], "signature"):
+                    continue
                 if one["reference_ms"] < other["reference_ms"] and one["time_ms"] > other["time_ms"]:
                     first, second = (
                         f"{row[column]} ({row['implementation']})"

@@ -1,0 +1,142 @@
+import base64
+import json
+import warnings
+import zlib
+
+import numpy as np
+import pandas as pd
+import pytest
+import vl_convert
+
+import pqlab
+from pqlab import book as module
+from pqlab import charts, published, results
+from pqlab.charts import style
+from pqlab.errors import InputError, LabWarning, Unavailable
+
+METRIC = "total_ms"
+
+
+def measuring(n=4):
+    results.register({"id": "noisy", "warnings": ["It was noisy."]})
+    warnings.warn("It was noisy.", LabWarning, stacklevel=1)
+    return pd.DataFrame({"measurement": "noisy", "x": range(n)})
+
+
+def unavailable():
+    raise Unavailable("No shaping here.")
+
+
+@pytest.fixture
+def shown(monkeypatch, tmp_path):
+    outputs = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(module, "display", outputs.append)
+    monkeypatch.setattr(module, "RECORDED", tmp_path / "shipped")
+    return outputs
+
+
+@pytest.fixture(scope="module")
+def samples():
+    rng, n = np.random.default_rng(0), 9000
+    rows = pd.DataFrame({"group": ["x25519", "hqc128", "bikel1"] * (n // 3), "round": np.arange(n) // 900})
+    status = np.select(
+        [rows.group == "bikel1", (rows.group == "hqc128") & (rows.index % 10 == 0)], ["unsupported", "timeout"], "ok"
+    )
+    return rows.assign(status=status, total_ms=np.where(status == "ok", rng.lognormal(size=n), np.nan), timeout_ms=900)
+
+
+def texts(outputs):
+    return [output.metadata["pqlab"]["text"] for output in outputs]
+
+
+def test_a_measurement_is_saved_and_replayed_with_its_warnings(shown):
+    measured = pqlab.Book("nb").measure("main", measuring, n=3)
+    pqlab.Book("nb").measure("side", lambda: pd.DataFrame({"y": [1]}))
+    replay = pqlab.Book("nb", stored="results")
+    pd.testing.assert_frame_equal(replay.measure("main", unavailable), measured)
+    assert list(replay.measure("side", unavailable).y) == [1]
+    assert texts(shown) == ["It was noisy."] * 2
+    with pytest.raises(InputError, match="called 'other'; it holds main, side"):
+        replay.measure("other", unavailable)
+
+
+def test_a_plain_saved_run_serves_as_the_main_measurement_only(shown):
+    folder = pqlab.save(pd.DataFrame({"x": [1]}), "mine")
+    for stored in (folder, "mine"):
+        book = pqlab.Book("nb", stored=stored)
+        assert len(book.measure("main", unavailable)) == 1
+        with pytest.raises(InputError, match="extras = False"):
+            book.measure("side", unavailable)
+
+
+def test_a_recording_stands_in_under_a_notice_but_never_in_a_study(shown):
+    pqlab.save(pd.DataFrame({"x": [1]}), "shipped/nb/main")
+    assert len(pqlab.Book("nb").measure("main", unavailable)) == 1
+    assert "Recorded run" in texts(shown)[0] and "No shaping here." in texts(shown)[0]
+    pqlab.Book("nb", stored="recorded").measure("main", unavailable)
+    assert "Recorded run" in texts(shown)[1]
+    with pytest.raises(Unavailable):
+        pqlab.Book("nb", out="study").measure("main", unavailable)
+    with pytest.raises(InputError, match="cannot name a folder"):
+        pqlab.Book("nb").measure("../up", unavailable)
+
+
+def test_text_stays_text_and_bounds_are_shown(shown):
+    text, book = "<i>$a$</i>", pqlab.Book("nb")
+    book.finding(text)
+    book.table(pd.DataFrame({text: [text], "p95": 500.0, "p95_bound": True, "high": np.inf}), "t")
+    assert all("<i>" not in output.data["text/html"] and "$a$" not in output.data["text/html"] for output in shown)
+    assert texts(shown[:1]) == [text] and "≥ 500" in shown[1].data["text/html"]
+    assert json.loads(shown[1].metadata["pqlab"]["data"])["data"] == [[text, 500, True, "inf"]]
+
+
+def test_a_chart_is_a_small_png_with_its_spec(shown, samples):
+    pqlab.Book("nb").chart(charts.distribution(samples, METRIC), "c")
+    png, spec = base64.b64decode(shown[0].data["image/png"]), json.loads(shown[0].metadata["pqlab"]["spec"])
+    start = png.index(b"IDAT")
+    end = start + 4 + int.from_bytes(png[start - 4 : start])
+    width, height = int.from_bytes(png[16:20]), int.from_bytes(png[20:24])
+    assert len(zlib.decompress(png[start + 4 : end])) == height * (1 + 4 * width) and len(png) < 40_000
+    assert png[end : end + 4] == zlib.crc32(png[start:end]).to_bytes(4)
+    assert "Total (ms)" in vl_convert.vegalite_to_svg(spec)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda s: charts.distribution(s, METRIC),
+        lambda s: charts.ecdf(s, METRIC),
+        lambda s: charts.ecdf(s, METRIC, tail=True),
+        lambda s: charts.bars(s, METRIC, statistic="p95"),
+        lambda s: charts.forest(pqlab.compare(s, METRIC, "x25519")),
+    ],
+)
+def test_every_general_chart_shows_what_did_not_complete(samples, draw):
+    spec = style.spec(draw(samples))
+    svg = vl_convert.vegalite_to_svg(spec)
+    assert "300 of 3000 timed out" in svg or "300 timed out" in svg
+    assert "unsupported" in svg and style.FAMILIES["HQC"] in svg and len(json.dumps(spec)) < 60_000
+    assert "x25519" in vl_convert.vegalite_to_svg(style.spec(draw(samples[:1])))
+
+
+def test_published_charts_say_so():
+    table = published.speedups()
+    for chart in (charts.hardware.speedups(table), charts.hardware.ranks(table[:5])):
+        assert style.spec(chart)["title"]["text"].startswith("Published")
+
+
+def test_titles_carry_units_and_families_keep_their_colour():
+    columns = ["client_cpu_ms", "time_us", "rate_per_s", "round_trips"]
+    assert [style.title(each) for each in columns] == [
+        "Client CPU (ms)",
+        "Time (µs)",
+        "Rate (per second)",
+        "Round trips",
+    ]
+    assert [style.family(each) for each in ("x25519_mlkem768", "ML-DSA-65:RSA-2048", "?")] == [
+        "ML-KEM",
+        "ML-DSA",
+        "other",
+    ]
+    assert set(pqlab.algorithms.catalogue().family) <= set(style.FAMILIES)
