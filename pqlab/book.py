@@ -176,7 +176,7 @@ def _packed(png: bytes) -> bytes:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float | np.floating) and math.isfinite(value):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
     return "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value)
 
 

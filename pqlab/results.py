@@ -237,7 +237,7 @@ def _column(parts: list[pa.ChunkedArray | None], lengths: list[int]) -> pd.Serie
         kind = pa.large_string()
     if pa.types.is_dictionary(kind):
         kind = pa.dictionary(pa.int32(), kind.value_type) if sum(lengths) >= COMPACT_ROWS else kind.value_type
-    chunks = []
+    chunks: list[pa.Array] = []
     for part, length in zip(parts, lengths, strict=True):
         absent = part is None or part.null_count == length
         chunks += [pa.nulls(length, kind)] if part is None or absent else part.cast(kind, safe=False).chunks

@@ -202,11 +202,11 @@ def test_quantile_regression_finds_the_slopes_and_keeps_timeouts():
 
 
 def test_noise_warnings_give_the_number_and_the_cure():
-    steady = made({"a": 1}, rounds=20)
+    steady = made({"a": 1}, rounds=20, within=0.002)
     drifting = steady.assign(handshake_ms=steady[METRIC] * (1 + steady["round"] / 60))
     interrupted = steady.assign(handshake_ms=steady[METRIC] * np.where(steady.index % 10, 1, 8))
     assert stats.noise_warnings(steady, METRIC) == []
-    assert "rose by 2" in stats.noise_warnings(drifting, METRIC)[0]
+    assert "rose by 22%" in stats.noise_warnings(drifting, METRIC)[0]
     assert "Noise:" in stats.noise_warnings(made({"a": 1}, rounds=20, between=0.3), METRIC)[0]
     (text,) = stats.noise_warnings(interrupted, METRIC)
     assert "10% of attempts" in text and "Close other programs" in text

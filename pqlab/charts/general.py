@@ -172,7 +172,7 @@ def bars(
     """One statistic for each configuration, with its interval. On a logarithmic axis the bars become dots."""
     q = bootstrap.probability(statistic)
     name = "mean" if q is None else "median" if q == 0.5 else f"p{100 * q:g}"
-    summary = stats.summarize(samples, metric, by, percentiles=[name] if name[0] == "p" else [])
+    summary = stats.summarize(samples, metric, by, percentiles=[] if q in (None, 0.5) else [float(name[1:])])
     table = _named(summary[summary.attrs["by"]])
     table[["value", "low", "high"]] = summary[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
     bounds = summary.get(f"{name}_bound", [False] * len(table))

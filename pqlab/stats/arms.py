@@ -19,7 +19,7 @@ NAMES = ("algorithm", "operation", "group", "signature")
 # Rows that differ in any of these are different experiments. `cpu_model` and `software` come from the manifests.
 CONFIGURATION = (
     *("layer", "host", "arch", "emulated", "cpu_model", "software", "run", "source", "modelled"),
-    *("algorithm", "implementation", "provider", "operation", "group", "signature", "link", "cipher", "mutual"),
+    *("algorithm", "operation", "group", "signature", "link", "implementation", "provider", "cipher", "mutual"),
     *("resumed", "send_root", "verify_root", "client_groups", "server_groups", "key_shares", "server", "traced"),
     *("transport", "backend", "body_bytes", "rate_per_s", "message_bytes", "construction", "handicap_us"),
     *("target", "certificates", "overlapped"),
