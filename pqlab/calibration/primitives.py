@@ -53,11 +53,11 @@ def measure(host: "Host | str | None" = None, scale: float = 1.0) -> list[Figure
     ratios: dict[tuple[str, str, str, str], list[float]] = defaultdict(list)
     with host.single() as box, warnings.catch_warnings():
         warnings.simplefilter("ignore", LabWarning)
-        for _ in range(max(1, round(3 * scale))):
+        for _ in range(max(1, round(5 * scale))):
             for implementation, algorithm, name in cases:
                 theirs = reference(box, implementation, resolve(algorithm).role, name)
                 samples = primitives(
-                    algorithm, n=2000, rounds=5, budget_s=2, host=host, implementation=implementation,
+                    algorithm, n=2000, rounds=5, budget_s=1, host=host, implementation=implementation,
                     message_bytes=_MESSAGE_BYTES[implementation],
                 )  # fmt: skip
                 times = samples[~samples.warmup].groupby("operation").time_us
