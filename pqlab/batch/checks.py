@@ -4,6 +4,7 @@ import inspect
 import json
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import pqlab
@@ -69,6 +70,9 @@ def arguments(notebook: Notebook, parameters: dict[str, Any]) -> dict[str, Any]:
     values = notebook.defaults | parameters
     options = values.get("options")
     fixed = {key: value for key, value in notebook.fixed.items() if value is not None}
+    if values.get("losses") is not None and not notebook.home:
+        with suppress(InputError):  # `job` reports it
+            values["link"] = link.sweep(values.get("link"), values["losses"])
     return fixed | values | (options if notebook.layer and isinstance(options, dict) else {})
 
 
@@ -80,7 +84,8 @@ def job(notebook: Notebook, parameters: dict[str, Any], extended: bool) -> list[
     options = parameters.get("options")
     if notebook.layer and isinstance(options, dict):
         accepted = inspect.signature(getattr(pqlab, notebook.layer)).parameters
-        free = [name for name in accepted if name not in ("host", "seed", "n", "duration_s", *ROLES, "link")]
+        own = {"host", "seed", "n", "duration_s"} | (notebook.defaults.keys() & {*ROLES, "link"})
+        free = [name for name in accepted if name not in own]
         for key in options:
             if key in accepted and key not in free:
                 problems.append((f"options.{key}", "is a parameter of its own. Move it out of `options`."))
@@ -99,11 +104,12 @@ class _Nowhere(Host):
     """A host that ends a measuring call at the moment when it would start something."""
 
     kind = "nowhere"
+    extended = False
 
     def _end(self, *_: Any, **__: Any) -> NoReturn:
         raise _Rehearsed
 
-    ready = prepare = _single = _pair = _locks = _end
+    ready = prepare = module = _single = _pair = _locks = _end
 
 
 def _rehearse(notebook: Notebook, parameters: dict[str, Any], extended: bool) -> str | None:
@@ -112,7 +118,8 @@ def _rehearse(notebook: Notebook, parameters: dict[str, Any], extended: bool) ->
     signature = inspect.signature(function)
     given = {key: value for key, value in arguments(notebook, parameters).items() if key in signature.parameters}
     given = {key: value for key, value in given.items() if value is not None}
-    given["host"] = _Nowhere("nowhere", oqsprovider="unread" if extended else None)
+    given["host"] = _Nowhere("nowhere")
+    given["host"].extended = extended
     try:
         signature.bind(**given)
     except TypeError:
@@ -134,6 +141,8 @@ def _value(notebook: Notebook, key: str, value: Any, extended: bool) -> list[str
             return [problem for name in names(value) for problem in _algorithm(name, ROLES[key], extended)]
         if key == "link":
             link.resolve_all(value)
+        elif key == "losses" and not notebook.home:
+            link.sweep(None, value)
         elif key == "n":
             count(value, key)
         elif key == "seed" and value is not None:

@@ -30,17 +30,18 @@ def seconds(layer: str | None, values: dict[str, Any]) -> float:
         if layer == "primitives":
             return _primitives(values, n)
         pairs = list(itertools.product(names(values.get("groups") or "?"), names(values.get("signatures") or "?")))
+        pairs = [tuple(pair) for pair in values.get("pairs") or pairs]
         variants = math.prod(len(values[key]) for key in _VARIANTS if isinstance(values.get(key), list))
         links = link.resolve_all(values.get("link"))
         if layer == "https":
             return len(links) * len(pairs) * variants * (values.get("duration_s") or 10) * 1.3
         each = (_attempt_ms(layer, *pair, way, bool(values.get("mutual"))) for pair in pairs for way in links)
         return variants * (n + min(n, rounds)) * sum(each) / 1000 + 2 * len(links)
-    except (InputError, TypeError):  # the notebook computes these arguments itself
+    except (ValueError, TypeError):  # the notebook computes these arguments itself
         return 0.0
 
 
-_VARIANTS = ("cipher", "mutual", "resumed", "send_root", "verify_root", "transport", "backend", "body_bytes")
+_VARIANTS = ("cipher", "mutual", "resumed", "send_root", "verify_root", "transport", "backend", "body_bytes", "traced", "rate_per_s")
 
 
 def _work_ms(name: str, role: str | None) -> float:

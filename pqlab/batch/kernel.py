@@ -20,6 +20,7 @@ from papermill.clientwrap import PapermillNotebookClient
 from papermill.engines import Engine, papermill_engines
 
 from pqlab import paths
+from pqlab.batch import SLOW_IMPORT
 from pqlab.errors import LabError
 
 GRACE_S = 20  # for an interrupted notebook to remove its endpoints
@@ -43,6 +44,7 @@ class _ThisPython(KernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        argv += [f"--IPKernelApp.code_to_run=__import__('sys').modules.setdefault({SLOW_IMPORT!r}, None)"]
         return KernelSpec(argv=argv, language="python", display_name="pqlab")
 
 

@@ -17,7 +17,7 @@ def measure(host: "str | hosts.Host | None" = None, scale: float = 1.0) -> list[
     place = hosts.get(host)
     place.prepare()
     design = yamlfile.read(STUDIES / "souvatzidaki.yaml", StudyFile)
-    first = design.jobs[0].model_copy(update={"matrix": {k: v[:1] for k, v in design.jobs[0].matrix.items()}})
+    first = design.jobs[0].model_copy(update={"parameters": design.jobs[0].parameters | {"losses": [0]}})
     with tempfile.TemporaryDirectory() as scratch:
         study, out = Path(scratch, "job.yaml"), Path(scratch, "job")
         study.write_text(json.dumps({"parameters": design.parameters, "jobs": [first.model_dump()]}))
@@ -25,7 +25,7 @@ def measure(host: "str | hosts.Host | None" = None, scale: float = 1.0) -> list[
         measuring = sum(manifest["duration_s"] for manifest in results.manifests(results.load(out)))
         quick = _timed("quick", Path(scratch, "quick"), place.name, min(scale, 1))
     note = (
-        f"Of {whole:.0f} s for the loss-free job of `souvatzidaki`, {whole - measuring:.1f} s went on everything "
+        f"Of {whole:.0f} s for `souvatzidaki` at no loss, {whole - measuring:.1f} s went on everything "
         "outside the measuring call: starting Python and the kernel, statistics, charts and the report."
     )
     return [
