@@ -5,6 +5,7 @@ Usage: capture.py CAPTURE ROWS.csv [KEYLOG]
 
 import csv
 import json
+import resource
 import sys
 import tempfile
 from collections import Counter
@@ -90,8 +91,11 @@ def reduce(path: Path, rows: Path, keylog: Path | None, scratch: Path) -> dict[s
         writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
         writer.writerows(connection.row() for connection in decrypted(flows, keys, scratch, counts))
+    usage = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     return {
         **counts,
+        "cpu_s": sum(each.ru_utime + each.ru_stime for each in usage),
+        "peak_bytes": sum(each.ru_maxrss for each in usage) * 1024,  # only one tshark runs at a time
         "packets": flows.frames,
         "duplicates": flows.duplicates,
         "snapped": flows.snapped,

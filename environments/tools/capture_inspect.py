@@ -118,7 +118,8 @@ def inspect(path: Path, row: dict[str, Any], limit: int, keylog: Path | None, sc
     asyncio.set_event_loop(asyncio.new_event_loop())
     with pyshark.FileCapture(scratch / "one.pcap", decode_as=decode_as, custom_parameters=options) as shark:
         seen = list(shark)
-    rows, sent = [], set()
+    rows: list[dict[str, Any]] = []
+    sent = set()
     for packet, dissected in zip(packets, seen, strict=True):
         kind, label = describe(dissected, packet.length)
         ids = values(dissected, "openvpn", "openvpn.mpid") if row["control_channel"] != "tls-crypt" else []

@@ -207,7 +207,7 @@ class Tls:
         return ""
 
     def columns(self) -> Row:
-        row = self.row | {"decrypted": self.decrypted, "random": self.random.hex()}
+        row: Row = self.row | {"decrypted": self.decrypted, "random": self.random.hex()}
         if not self.version and len(self.shares) == 1:  # unanswered: it still counts against the group that it tried
             row["group_code"] = next(iter(self.shares))
         row["client_share_bytes"] = self.shares.get(row.get("group_code", -1))

@@ -1,0 +1,98 @@
+"""Reads dumpcap's Ethernet captures as (time in ns, IP packet), and writes them again in other shapes."""
+
+import struct
+
+
+def read(path):
+    data, at, links, packets = path.read_bytes(), 0, [], []
+    while at < len(data):
+        kind, size = struct.unpack_from("<II", data, at)
+        if kind == 1:
+            links.append(struct.unpack_from("<H", data, at + 8)[0])
+        elif kind == 6:
+            interface, high, low, length = struct.unpack_from("<IIII", data, at + 8)
+            frame = data[at + 28 : at + 28 + length]
+            if links[interface] == 1 and frame[12:14] == b"\x08\0":
+                packets.append((high << 32 | low, frame[14:]))
+        at += size
+    return packets
+
+
+def frame(link, ip, vlans=0):
+    kind = b"\x08\0" if ip[0] >> 4 == 4 else b"\x86\xdd"
+    if link == 1:
+        return (bytes(12) + b"\x81\0\0\7" * vlans + kind + ip).ljust(60, b"\0")
+    return {113: bytes(14) + kind, 276: kind + bytes(18), 0: b"\2\0\0\0", 101: b"", 105: bytes(24)}[link] + ip
+
+
+def pcap(packets, link=1, order="<", tick=1, vlans=0, snap=262144):
+    parts = [struct.pack(order + "IHHiIII", 0xA1B23C4D if tick == 1 else 0xA1B2C3D4, 2, 4, 0, 0, snap, link)]
+    for time, ip in packets:
+        data = frame(link, ip, vlans)
+        parts += [struct.pack(order + "IIII", time // 10**9, time % 10**9 // tick, len(data[:snap]), len(data))]
+        parts += [data[:snap]]
+    return b"".join(parts)
+
+
+def pcapng(interfaces, order="<", secrets=b"", dropped=0):
+    """`interfaces` is a list of (link type, packets). Each one's packets are written after the one before."""
+
+    def block(kind, body):
+        body += bytes(-len(body) % 4)
+        return struct.pack(order + "II", kind, len(body) + 12) + body + struct.pack(order + "I", len(body) + 12)
+
+    parts = [block(0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1))]
+    for number, (link, packets) in enumerate(interfaces):
+        parts.append(block(1, struct.pack(order + "HHIHHB", link, 0, 0, 9, 1, 9)))
+        for time, ip in packets:
+            data = frame(link, ip)
+            parts.append(block(6, struct.pack(order + "5I", number, *divmod(time, 2**32), len(data), len(data)) + data))
+    if secrets:
+        parts.append(block(10, struct.pack(order + "II", 0x544C534B, len(secrets)) + secrets))
+    parts.append(block(5, struct.pack(order + "IIIHHQ", 0, 0, 0, 5, 8, dropped)))
+    return b"".join(parts)
+
+
+def ports(ip):
+    return struct.unpack_from(">HH", ip, 20)
+
+
+def payload(ip):
+    return ip[28:] if ip[9] == 17 else ip[20 + (ip[32] >> 4) * 4 :]
+
+
+def with_ports(ip, change):
+    return ip[:20] + struct.pack(">HH", *map(change, ports(ip))) + ip[24:]
+
+
+def with_id(ip, step):
+    return ip[:4] + ((int.from_bytes(ip[4:6]) + step) % 65536).to_bytes(2) + ip[6:]
+
+
+def translated(ip):
+    return ip[:12] + b"\xc0\xa8" + ip[14:16] + b"\xc0\xa8" + ip[18:]
+
+
+def ipv6(ip):
+    """With a destination options header before TCP or UDP."""
+    addresses = b"".join(b"\xfd" + bytes(11) + ip[at : at + 4] for at in (12, 16))
+    return b"\x60\0\0\0" + struct.pack(">HBB", len(ip) - 12, 60, 64) + addresses + ip[9:10] + bytes(7) + ip[20:]
+
+
+def fragments(ip, size=512):
+    for at in range(0, len(ip) - 20, size):
+        part = ip[20 + at : 20 + at + size]
+        more = 0x2000 if 20 + at + size < len(ip) else 0
+        yield ip[:2] + (20 + len(part)).to_bytes(2) + ip[4:6] + (more | at // 8).to_bytes(2) + ip[8:20] + part
+
+
+def icmp_error(ip):
+    body = b"\3\3" + bytes(6) + ip[:548]
+    return ip[:2] + (20 + len(body)).to_bytes(2) + ip[4:9] + b"\1\0\0" + ip[16:20] + ip[12:16] + body
+
+
+def shifted_sequence(ip, steps):
+    """`steps` maps a TCP port to what is added to the sequence numbers that it sends."""
+    numbers = struct.unpack_from(">II", ip, 24)
+    moved = ((number + steps[port]) % 2**32 for number, port in zip(numbers, ports(ip), strict=True))
+    return ip[:24] + struct.pack(">II", *moved) + ip[32:]
