@@ -114,10 +114,10 @@ class Flows:
         else:
             return None
         if protocol == TCP:
-            seq, ack, size, flags = struct.unpack_from(">IIBB", ip, at + 4)
+            seq, ack, size, flags, window = struct.unpack_from(">IIBBH", ip, at + 4)
             headers, checksum_end = at + (size >> 4) * 4, at + 18
         elif protocol == UDP:
-            seq = ack = flags = 0
+            seq = ack = flags = window = 0
             headers = checksum_end = at + 8
         else:  # ICMP errors end here, with the packets that they quote
             return None
@@ -129,7 +129,7 @@ class Flows:
         one, other = source + ip[at : at + 2], target + ip[at + 2 : at + 4]
         side = one > other
         key = bytes((protocol, len(source))) + (other + one if side else one + other)
-        digest = crc32(ip[checksum_end:total])
+        digest = crc32(ip[checksum_end:total], window)
         self._buckets[crc32(key) % BUCKETS].write(
             ENTRY.pack(key, time, position, interface, side, flags, seq, ack, headers, length, captured, ip_id, digest)
         )

@@ -17,6 +17,7 @@ from capture_file import Capture, pcap_header, pcap_packet
 from capture_flows import TCP, Flows, Packet
 
 RAW_IP = 101
+ONE, ONE_KEYS = Path("connection.pcap"), Path("connection.keys")  # left in the working folder
 MESSAGES = {
     1: "ClientHello",
     2: "ServerHello",
@@ -34,7 +35,6 @@ MESSAGES = {
     24: "KeyUpdate",
     25: "CompressedCertificate",
 }
-RECORDS = {20: "ChangeCipherSpec", 21: "Alert", 23: "application data"}
 OPCODES = {5: "ACK", 6: "data", 7: "hard reset", 8: "hard reset", 9: "data", 10: "hard reset"}
 RETRY_RANDOM = "cf:21:ad:74:e5:9a"
 
@@ -68,14 +68,15 @@ def describe(packet: Any, length: int) -> tuple[str, str]:
     kind = "handshake" if words else "data"
     records = values(packet, "tls", "tls.record.content_type")
     if 20 in records:
-        words.insert(len([word for word in words if "Hello" in word or "KeyExchange" in word]), RECORDS[20])
+        words.insert(len([word for word in words if "Hello" in word or "KeyExchange" in word]), "ChangeCipherSpec")
         kind = "handshake"
     web = [field.show for field in fields(packet, "http", "http.request.method")]
     web += [field.show for field in fields(packet, "http2", "http2.headers.method")]
     web += [f"HTTP {field.show}" for field in fields(packet, "http", "http.response.code")]
     web += [f"HTTP {field.show}" for field in fields(packet, "http2", "http2.headers.status")]
-    words += web or [RECORDS[23]] * (23 in records)
-    words += [RECORDS[21]] * (21 in records)
+    words += web or ["application data"] * (23 in records)
+    words += [f"Alert {code}" if code else "close_notify" for code in values(packet, "tls", "tls.alert_message.desc")]
+    words += ["encrypted alert"] * (21 in records and not fields(packet, "tls", "tls.alert_message.desc"))
     sealed = len(fields(packet, "tls", "tls.record.length")) - len(records)
     if sealed > 0:
         words.append(f"{sealed} encrypted record{'s' * (sealed > 1)}")
@@ -99,15 +100,15 @@ def inspect(path: Path, row: dict[str, Any], limit: int, keylog: Path | None, sc
     capture = Capture(path, scratch)
     flows = Flows(capture, scratch)
     packets, client = cut_out(flows, row, limit)
-    with (scratch / "one.pcap").open("wb") as file:
+    with ONE.open("wb") as file:
         file.write(pcap_header(RAW_IP))
         for packet in packets:
             data = flows.read(packet.position, packet.headers + packet.captured)
             file.write(pcap_packet(packet.time, data, packet.headers + packet.length))
     keys = load_keys(capture, keylog)[0]
-    (scratch / "one.keys").write_bytes(keys.get(bytes.fromhex(row["random"] or ""), b""))
+    ONE_KEYS.write_bytes(keys.get(bytes.fromhex(row["random"] or ""), b""))
     preferences = {
-        "tls.keylog_file": str(scratch / "one.keys"),
+        "tls.keylog_file": str(ONE_KEYS.resolve()),
         "tcp.reassemble_out_of_order": "TRUE",
         "http.desegment_body": "FALSE",
     }
@@ -116,7 +117,7 @@ def inspect(path: Path, row: dict[str, Any], limit: int, keylog: Path | None, sc
     decode_as = {f"{row['transport']}.port=={row['server_port']}": "openvpn" if row["layer"] == "vpn" else "tls"}
     options = [word for name, value in preferences.items() for word in ("-o", f"{name}:{value}")]
     asyncio.set_event_loop(asyncio.new_event_loop())
-    with pyshark.FileCapture(scratch / "one.pcap", decode_as=decode_as, custom_parameters=options) as shark:
+    with pyshark.FileCapture(ONE, decode_as=decode_as, custom_parameters=options) as shark:
         seen = list(shark)
     rows: list[dict[str, Any]] = []
     sent = set()

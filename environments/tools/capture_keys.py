@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capture_file import pcap_header, pcap_packet
-from capture_tls import Record, Tls
+from capture_tls import CHANGE_CIPHER_SPEC, Record, Tls
 
 UPPER_PDU = 252  # Wireshark's link type for "hand these bytes to that dissector"
 # Tags: dissector, source and destination address, port type, source and destination port, end.
@@ -90,9 +90,14 @@ class Piece:
                     PDU.pack(12, 4, b"tls", 20, 4, a[0], 21, 4, b[0], 24, 4, 2, 25, 4, a[1], 26, 4, b[1], 0)
                     for a, b in (ends, ends[::-1])
                 ]
+                held = [b"", b""]
                 for record in tls.records:
-                    if record.data:
-                        file.write(pcap_packet(0, heads[record.sender] + record.data))
+                    # tshark names a TLS 1.2 Finished only if it shares a frame with its ChangeCipherSpec.
+                    if record.kind == CHANGE_CIPHER_SPEC and tls.version < 0x0304:
+                        held[record.sender] = record.data
+                    elif record.data:
+                        file.write(pcap_packet(0, heads[record.sender] + held[record.sender] + record.data))
+                        held[record.sender] = b""
                         self.records.append(record)
         command = ["tshark", "-n", "-r", str(packets), "-T", "fields", "-o", f"tls.keylog_file:{log}"]
         command += [word for option in OPTIONS for word in ("-o", option)]

@@ -51,6 +51,7 @@ class Vpn:
         self._waiting: list[dict[int, tuple[int, bytes, bool]]] = [{}, {}]
         self._next = [1, 1]
         self._window = 4
+        self._server_ids: dict[int, int] = {}  # by time
 
     def add(self, sender: int, packet: Packet, data: bytes, whole: bool = True) -> bool:
         """Returns whether the packet is part of this session's establishment."""
@@ -93,6 +94,8 @@ class Vpn:
         else:
             self._newest[sender] = number, packet
         self._messages.append((sender, number, max(self._acked[sender], default=-1)))
+        if sender == SERVER:
+            self._server_ids[packet.time] = number
         waiting = self._waiting[sender]
         waiting[number] = packet.time, data, whole
         while self._next[sender] in waiting:
@@ -101,11 +104,12 @@ class Vpn:
             self.tls.garbled[sender] |= not whole
             self._next[sender] += 1
 
-    def _round_trips(self) -> Row:
+    def _round_trips(self, push: Record | None) -> Row:
         """Counts the waits that the protocol imposes, which a fast link hides.
 
         A message leaves one trip after the newest message that it acknowledges, and two trips after the message
-        whose acknowledgement makes room for it in the sender's window.
+        whose acknowledgement makes room for it in the sender's window. PUSH_REPLY waits until all before it has
+        been acknowledged.
         """
         trips: list[dict[int, int]] = [{}, {}]
         acknowledged = {(sender, number): newest for sender, number, newest in self._messages}
@@ -116,10 +120,11 @@ class Vpn:
             ready = (s for s in sides if not queues[1 - s] or acknowledged[s, queues[s][-1]] < queues[1 - s][-1])
             sender = next(ready, sides[0])
             number, own, peer = queues[sender].pop(), trips[sender], trips[1 - sender]
+            pushes = push is not None and sender == SERVER and number == self._server_ids.get(push.begun)
             own[number] = max(
                 sender,
                 own.get(number - 1, 0),
-                own.get(number - self._window, -2) + 2,
+                own.get(number - (1 if pushes else self._window), -2) + 2,
                 peer.get(acknowledged[sender, number], -1) + 1,
             )
         return {
@@ -128,14 +133,14 @@ class Vpn:
             "server_round_trips": len(set(trips[SERVER].values())),
         }
 
-    def _push_reply(self, finished: Record) -> int | None:
+    def _push_reply(self, finished: Record) -> list[Record]:
         """After the handshake a server sends tickets, its key material, and last of all PUSH_REPLY."""
         records = [r for r in self.tls.sealed(SERVER) if r.kind == DATA and r.begun >= finished.done]
         if self.tls.decrypted:
             records = [record for record in records if not (record.inside and record.inside.messages)]
         elif len(records) > 1 and records[0].length == records[1].length:
             records = records[2:]
-        return records[-1].done if len(records) > 1 else None
+        return records[1:]
 
     def columns(self) -> tuple[Row, str]:
         """The columns, and the step that the session never reached ("" if there is none)."""
@@ -146,11 +151,11 @@ class Vpn:
             "establish_ms": ms(self.started, self.established),
             "handshake_ms": ms(tls.hello_at, tls.change_cipher_spec()),
         }
-        if finished:
-            row["finished_ms"] = ms(tls.hello_at, finished.done)
-            row["push_reply_ms"] = ms(self.started, self._push_reply(finished))
+        push = self._push_reply(finished) if finished else []
+        row["finished_ms"] = ms(tls.hello_at, finished.done) if finished else None
+        row["push_reply_ms"] = ms(self.started, push[-1].done) if push else None
         if self.established is not None:
-            return row | (self._round_trips() if self._messages else {}), ""
+            return row | (self._round_trips(push[0] if push else None) if self._messages else {}), ""
         if finished or not self._acks_at:
             return row, "the first data packet"
         if tls.version:

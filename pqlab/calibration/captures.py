@@ -25,9 +25,9 @@ def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
         folder = Path(name)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", LabWarning)
-            pqlab.https(["X25519MLKEM768"], ["RSA-2048"], rate_per_s=100, duration_s=2, host=chosen, keep=folder)
+            pqlab.https("X25519MLKEM768", "RSA-2048", n=200, rounds=1, body_bytes=4096, host=chosen, keep=folder)
         with chosen.exclusive(), chosen.single() as box:
-            box.put("seed", next(folder.rglob("*.pcapng")))
+            box.put("seed", next(folder.rglob("*.pcap*")))
             box.put("seed.keys", next(folder.rglob("*.keys")))
             return _measure(chosen, box, folder, scale)
 

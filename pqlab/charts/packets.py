@@ -78,5 +78,7 @@ def ladder(packets: pd.DataFrame, *, acks: bool = True, limit: int = 80, title: 
         ],
         width=style.WIDTH,
         height=height,
-        title=alt.Title(title or "One connection" + (f" with {group.iloc[0]}" if len(group) else ""), subtitle=subtitle),
+        title=alt.Title(
+            title or "One connection" + (f" with {group.iloc[0]}" if len(group) else ""), subtitle=subtitle
+        ),
     )
