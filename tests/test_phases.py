@@ -72,6 +72,8 @@ def test_the_rate_reached_sees_a_queue_and_ignores_delay_and_stragglers():
     assert reached(started + 10**9) == pytest.approx(100)
     assert reached([*started[:-3], *(started[-3:] + 10**9)]) == pytest.approx(100)
     assert reached(started * 4) == pytest.approx(25)
+    burst = 4 * 10**9 - np.arange(100)  # all at the end of 4 s of work
+    assert slices.rates(started, burst, 100, unloaded_ns=4 * 10**7)["reached_per_s"] == pytest.approx(25)
     assert reached(started[:50]) == 50 and reached([]) == 0
     assert math.isnan(slices.rates([0], [1], 100)["reached_per_s"])
 

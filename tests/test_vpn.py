@@ -72,7 +72,7 @@ def test_the_control_window_costs_round_trips(host):
     assert set(found["status"]) == {"ok"} and set(found["provider"]) == {"pqlab"}
     trips = found.groupby("signature")["round_trips"].min()
     assert trips["ML-DSA-87"] >= trips["Ed25519"] + 2
-    assert (found["establish_ms"] >= 60 * found["round_trips"]).all()
+    assert trips["Ed25519"] == 4 and (found["establish_ms"] >= 60 * found["round_trips"]).all()
     assert all(style.spec(chart(found))["layer"] for chart in (pqlab.charts.vpn.parts, pqlab.charts.vpn.window))
 
 

@@ -27,7 +27,7 @@ def _labelled(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 def stacked(samples: pd.DataFrame, *, percentile: float = 50) -> alt.LayerChart:
     """One percentile of each phase, end to end, beside the same percentile of the total."""
     table = phases.percentiles(samples, percentile=percentile)
-    table = _labelled(table, table.attrs["by"])
+    table = _labelled(table, table.attrs["by"]).sort_values("total_ms")
     table["remark"] = [
         "" if done == tried else f"{done} of {tried} completed" for done, tried in table[["n", "attempts"]].to_numpy()
     ]
@@ -91,7 +91,7 @@ def dilution(samples: pd.DataFrame, baseline: phases.Baseline = "x25519") -> alt
     table = _labelled(table, keys)[["label", "family", "body_bytes", "share_of_last_byte_pct"]]
     x = alt.X("body_bytes:O", title="Body (bytes)", axis=alt.Axis(format=",", labelAngle=0))
     y = alt.Y("share_of_last_byte_pct:Q", title="Share of the time to the last byte (%)")
-    title = general._heading("A larger body dilutes the overhead", "Medians", samples)
+    title = general._heading("Overhead share by body size", "Medians", samples)
     return _lines(table, x, y).properties(title=title, width=style.WIDTH)
 
 
@@ -106,10 +106,10 @@ def sweep(samples: pd.DataFrame) -> alt.VConcatChart:
     scale, axis = general.scale_of(table["rate_per_s"], True)
     x = alt.X("rate_per_s:Q", title="Requests a second asked for", scale=scale, axis=axis)
     panels = []
-    for column, title in (("reached_per_s", "Requests a second answered"), ("median", "Median total (ms)")):
+    for column, words in (("reached_per_s", "Requests a second answered"), ("median", "Median total (ms)")):
         shown = table[table[column] > 0]
         scale, axis = general.scale_of(shown[column], True)
-        y = alt.Y(f"{column}:Q", title=title, scale=scale, axis=axis)
+        y = alt.Y(f"{column}:Q", title=words, scale=scale, axis=axis)
         panels.append(_lines(shown, x, y).properties(width=style.WIDTH, height=180))
     title = general._heading(
         "Where the load saturates", "Past that point a queue grows for as long as the load lasts", samples

@@ -23,7 +23,7 @@ def parts(samples: pd.DataFrame) -> alt.LayerChart:
     """The TLS handshake and what surrounds it, beside the whole establishment time."""
     handshake, pushed, total = (samples[name] for name in ("handshake_ms", "push_reply_ms", "establish_ms"))
     spans = dict(zip(_PARTS, (handshake, pushed - handshake, total - pushed), strict=True))
-    table = _medians(samples, whole=total, **spans)
+    table = _medians(samples, whole=total, **spans).sort_values("whole")
     long = table.melt("label", list(_PARTS), "part", "ms")
     long["order"] = long["part"].map(list(_PARTS).index)
     ends = general._rows(table[["label", "whole", "remark"]])
@@ -46,7 +46,7 @@ def window(samples: pd.DataFrame) -> alt.LayerChart:
         trips=samples["round_trips"],
         measured=samples["establish_ms"] / samples["rtt_ms"].where(samples["rtt_ms"] > 0),
         sent=samples["client_bytes"] + samples["server_bytes"],
-    )
+    ).sort_values("sent")
     table["size"] = [f"{sent / 1000:.1f} kB" if sent > 0 else "" for sent in table["sent"]]
     table["size"] = (table["size"] + " " + table["remark"]).str.strip()
     kinds = {"Needed by the smallest handshake": "#c9ced3", "Added by the window": "#e8963a"}

@@ -226,7 +226,8 @@ def _load(made: _Slice, measured: list[tuple[Record, dict[str, Any]]]) -> dict[s
     """The columns that describe a whole slice."""
     records = [record for record, _ in measured]
     answered = [record["started_ns"] + record["last_byte_ns"] for record in records if record["answered"]]
-    load = slices.rates([record["started_ns"] for record in records], answered, made.rate_per_s)
+    alone = next((each["last_byte_ns"] for each in made.records if each["warmup"] and each["answered"]), math.inf)
+    load = slices.rates([record["started_ns"] for record in records], answered, made.rate_per_s, alone)
     length_s = len(answered) / load["reached_per_s"] if load["reached_per_s"] > 0 else len(records) / made.rate_per_s
     for name, seconds in made.cpu_s.items():
         load |= {f"{name}_cpu_ms": 1e3 * seconds, f"{name}_cpu_pct": 100 * seconds * len(records) / length_s}

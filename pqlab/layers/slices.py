@@ -7,18 +7,26 @@ from typing import Any
 from pqlab.layers.probe import Record
 
 SLACK_MS = 0.1  # the client reads two clocks, one after the other
-_BULK = 0.9  # the rate reached is that of this share of the answers, so that a few stragglers do not set it
+_BULK = 0.9
 
 
-def rates(started_ns: Sequence[int], answered_ns: Sequence[int], rate_per_s: float) -> dict[str, float]:
-    """The rate of arrivals and of complete answers. One attempt has no rate."""
+def rates(
+    started_ns: Sequence[int], answered_ns: Sequence[int], rate_per_s: float, unloaded_ns: float = math.inf
+) -> dict[str, float]:
+    """The rate of arrivals and of complete answers. One attempt has no rate.
+
+    Answers are counted from when the first was due, `unloaded_ns` after its start: an overloaded server does all the
+    handshakes first, and then answers in a burst. The slowest tenth, stalled by loss perhaps, cannot lower the rate.
+    """
     if len(started_ns) < 2:
         return {"started_per_s": math.nan, "reached_per_s": math.nan}
     started, answered = sorted(started_ns), sorted(answered_ns)
-    most = rate_per_s * len(answered) / len(started)
-    bulk = answered[: math.ceil(_BULK * len(answered))]
-    reached = 1e9 * (len(bulk) - 1) / (bulk[-1] - bulk[0]) if len(bulk) > 1 else most
-    return {"started_per_s": 1e9 * (len(started) - 1) / (started[-1] - started[0]), "reached_per_s": min(most, reached)}
+    reached = rate_per_s * len(answered) / len(started)
+    if len(answered) > 1:
+        due = min(answered[0], started[0] + unloaded_ns)
+        ends = (math.ceil(_BULK * len(answered)) - 1, len(answered) - 1)
+        reached = min(reached, max(1e9 * end / (answered[end] - due) for end in ends))
+    return {"started_per_s": 1e9 * (len(started) - 1) / (started[-1] - started[0]), "reached_per_s": reached}
 
 
 def client_phases(record: Record) -> dict[str, float]:

@@ -196,7 +196,7 @@ class _Session:
 
     def _row(self, service: _Service, attempt: Record, seen: Record) -> dict[str, Any]:
         status, error = attempt["status"], attempt["error"]
-        port = seen.get("client_port", attempt["local_port"])
+        port = seen["client_port"] if seen else attempt["local_port"]
         if status != "ok":
             if refusal := self.refusals.get((attempt["round"], service.port, port)):
                 status, error = "failed", f"The server refused: {refusal}"
