@@ -69,7 +69,9 @@ def timeline(samples: pd.DataFrame) -> Any:
         color=_colour("part", dict(_PARTS.values())),
         tooltip=["step:N", "start_ms:Q", "end_ms:Q"],
     )
-    return _lanes(chart, table, "The steps of a handshake", "Median CPU time to write or read each message, end to end", *note)
+    return _lanes(
+        chart, table, "The steps of a handshake", "Median CPU time to write or read each message, end to end", *note
+    )
 
 
 def crypto(samples: pd.DataFrame) -> Any:

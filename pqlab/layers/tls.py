@@ -60,8 +60,10 @@ class _Session:
         for block in [range(len(shares))] if together else [[round] for round in range(len(shares))]:
             attempts = [_Attempt(int(index), block[0], True) for index in self.run.rng.permutation(warmups)]
             for round in block:
-                for _ in range(shares[round]):
-                    order = self.run.rng.permutation(len(self.setup.cases))
+                for turn in range(shares[round]):
+                    order = list(range(len(self.setup.cases)))
+                    if round or turn:  # tables list configurations as they first appear: let that be as asked
+                        self.run.rng.shuffle(order)
                     attempts += [_Attempt(int(index), round, False) for index in order]
             self._block(attempts)
         self.run.notes["key_sets"] = self.setup.key_sets

@@ -1,0 +1,14 @@
+# ruff: noqa: F821
+# %% 1. These cost one more round trip with TCP's usual initial window.
+print(sent[sent > 10 * 1448].round())
+
+# %% 2. Bytes average and rates do not: mix the bytes, then divide.
+down = samples.query("status == 'ok' and not warmup").pivot_table("server_bytes", "signature", "resumed")
+down = down.reindex(columns=[False, True])
+print((bandwidth_mbit_per_s * 1e6 / 10 / (0.2 * down.iloc[:, 0] + 0.8 * down.iloc[:, 1])).round())
+
+# %% 3. The root's one signature rides in the leaf. The server only sends it; the client has to check it.
+chains = ["ML-DSA-44", "ML-DSA-44:SLH-DSA-SHA2-128f"]
+few = {"n": max(3, n // 4), "rounds": 5, "host": host, "seed": seed}
+cautious = book.measure("hash-based-root", pqlab.tls, "X25519MLKEM768", chains, **few)
+print(cautious.query("not warmup").groupby("signature")[["server_bytes", "client_cpu_ms", "server_cpu_ms"]].median())
