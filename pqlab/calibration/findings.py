@@ -51,7 +51,7 @@ def _verdicts(host: hosts.Host, handicaps: list[float], repeats: int) -> pd.Data
     for done in range(0, repeats, REPEATS_A_CALL):
         count = min(REPEATS_A_CALL, repeats - done)
         samples = pqlab.tls(
-            GROUP, SIGNATURE, n=N * count, rounds=ROUNDS * count, handicap_us=[0, *handicaps], host=host
+            GROUP, SIGNATURE, n=N * count, rounds=ROUNDS * count, _handicap_us=[0, *handicaps], host=host
         )
         for _, rows in samples.groupby(samples["round"] // ROUNDS):
             found.append(pqlab.compare(rows, METRIC, {"handicap_us": 0}))

@@ -22,7 +22,7 @@ CONFIGURATION = (
     *("algorithm", "operation", "group", "signature", "link", "implementation", "provider", "cipher", "mutual"),
     *("resumed", "send_root", "verify_root", "client_groups", "server_groups", "key_shares", "server", "traced"),
     *("transport", "backend", "body_bytes", "rate_per_s", "message_bytes", "construction", "handicap_us"),
-    *("target", "certificates", "overlapped"),
+    *("target", "certificates", "signature_provider", "overlapped"),
 )
 _OPERATIONS = ("keygen", "encaps", "decaps", "sign", "verify")
 STATUSES = ("ok", "timeout", "failed", "unsupported")

@@ -15,7 +15,15 @@ from pqlab.errors import InputError, LabWarning
 from pqlab.stats import arms, bootstrap
 
 # Columns that change along with the thing compared, and so cannot be required to be equal.
-WITH_ALGORITHM = ("implementation", "construction", "provider", "client_groups", "server_groups", "key_shares")
+WITH_ALGORITHM = (
+    "implementation",
+    "construction",
+    "provider",
+    "signature_provider",
+    "client_groups",
+    "server_groups",
+    "key_shares",
+)
 _DESCRIPTIONS = ("family", "kind", "level", "role")
 _LINK = ("link", "overlapped")
 _LINK_SETTINGS = ("rtt_ms", "jitter_ms", "loss_pct", "bandwidth_mbit_per_s", "mtu_bytes", "initial_window_segments")
