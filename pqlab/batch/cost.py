@@ -41,7 +41,18 @@ def seconds(layer: str | None, values: dict[str, Any]) -> float:
         return 0.0
 
 
-_VARIANTS = ("cipher", "mutual", "resumed", "send_root", "verify_root", "transport", "backend", "body_bytes", "traced", "rate_per_s")
+_VARIANTS = (
+    "cipher",
+    "mutual",
+    "resumed",
+    "send_root",
+    "verify_root",
+    "transport",
+    "backend",
+    "body_bytes",
+    "traced",
+    "rate_per_s",
+)
 
 
 def _work_ms(name: str, role: str | None) -> float:
