@@ -178,7 +178,7 @@ class Explorer(ui.VBox):
         notes = [text for manifest in results.manifests(samples) for text in manifest["warnings"]]
         if len(self.runs.value) > 1:
             notes.append("These runs were made at different times, so a small difference between them may be drift.")
-        self.table.value = (
-            f'<div class="jp-RenderedHTMLCommon">{table.to_html(index=False, border=0, float_format="{:.4g}".format)}</div>'
-            + "".join(f"<p><b>Warning.</b> {html.escape(text)}</p>" for text in dict.fromkeys(notes))
+        page = table.to_html(index=False, border=0, float_format="{:.4g}".format)
+        self.table.value = f'<div class="jp-RenderedHTMLCommon">{page}</div>' + "".join(
+            f"<p><b>Warning.</b> {html.escape(text)}</p>" for text in dict.fromkeys(notes)
         )

@@ -1,4 +1,4 @@
-"""Killing a run, or what it stands on, ends it cleanly. The layers' own tests kill their servers, captures and relay."""
+"""Killing a run, or what it stands on, ends it cleanly. The layers' tests kill servers, captures and relay."""
 
 import os
 import re

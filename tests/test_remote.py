@@ -64,7 +64,8 @@ def remote(docker_host, tmp_path_factory):
     folder = tmp_path_factory.mktemp("remote")
     (folder / "daemon.json").write_text("{}")
     (folder / "sshd_config").write_text(
-        f"ListenAddress 10.98.2.2:2222\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\nUsePAM yes\n"
+        f"ListenAddress 10.98.2.2:2222\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
+        "StrictModes no\nUsePAM yes\n"
     )
     (folder / "ssh_config").write_text(
         f"Host Far stranger\n HostName 10.98.2.2\n Port 2222\n IdentityFile {folder}/user\n"
@@ -80,7 +81,7 @@ def remote(docker_host, tmp_path_factory):
         echo "[10.98.2.2]:2222 $(cat host.pub)" >known
         new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
         $new -subj /CN=ca -addext keyUsage=keyCertSign -keyout ca.key -out ca.pem
-        $new -subj /CN=near -addext subjectAltName=IP:10.98.1.2 -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem""",
+        $new -subj /CN=near -addext subjectAltName=IP:10.98.1.2 -CA ca.pem -CAkey ca.key -keyout key.pem >cert.pem""",
         folder,
     )
     tls = "-H tcp://10.98.1.2:2376 --tlsverify --tlscacert ca.pem --tlscert cert.pem --tlskey key.pem"
