@@ -104,7 +104,6 @@ def remote(docker_host, tmp_path_factory):
         )
         patch.setenv("PQLAB_HOSTS", str(folder / "hosts.yaml"))
         patch.setenv("PQLAB_SSH_CONFIG", str(folder / "ssh_config"))
-        patch.setenv("no_proxy", "*")
         for name in ("near", "far"):
             wait_for(folder / f"{name}.sock")
             host = pqlab.hosts.get(name)

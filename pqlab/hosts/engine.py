@@ -49,6 +49,7 @@ def connect(address: str, tls: Any) -> tuple[docker.DockerClient, dict[str, Any]
     try:
         url = stack.enter_context(_tunnel(address)) if address.startswith("ssh://") else address
         client = docker.DockerClient(url, version="1.41", tls=tls, timeout=15)
+        client.api.trust_env = False  # or REQUESTS_CA_BUNDLE would replace the engine's own CA
         info = client.info()
     except FAULTS as error:
         stack.close()
