@@ -110,7 +110,7 @@ def _parse(path: str | Path, raw: bytes) -> Any:
         if "'\\t'" in problem:
             problem += " YAML takes no tabs: use spaces."
         elif "twice" not in problem:
-            problem += " Check the indentation, and put quotes around text that holds : # [ ] { } or *."
+            problem += " Check the indentation and for no-break spaces, and quote text that holds : # [ ] { } or *."
     except RecursionError:
         problem = "is nested too deeply. Check its brackets."
     except ValueError as error:

@@ -45,6 +45,7 @@ def load(tmp_path):
         .replace("mutual", "Mutual"),
         CLEAN.replace("100", "0100").replace("false", "No"),
         CLEAN.replace("options: {mutual: true}", "options.mutual: true"),
+        CLEAN.replace("100", '"100"').replace("false", "'False'"),
         "---\n# a comment\nhosts:\n" + CLEAN,
     ],
 )

@@ -9,13 +9,13 @@ jobs:
     parameters:
       algorithms: [x25519, ML-KEM-768, X25519MLKEM768, HQC-128, Ed25519, ML-DSA-65, Falcon-512]
       n: 50
-      options: {rounds: 10, budget_s: 1}
+      options: {rounds: 10, budget_s: 3}
   - notebook: 02-tls-handshake
     name: tls
     parameters:
       groups: [x25519, MLKEM768, X25519MLKEM768, hqc128]
       signatures: [Ed25519, ML-DSA-65]
-      n: 50
+      n: 100
       options: {rounds: 10}
   - notebook: 06-openvpn
     name: openvpn

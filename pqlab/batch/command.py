@@ -1,5 +1,6 @@
 """`pqlab run`."""
 
+import io
 import signal
 import sys
 from pathlib import Path
@@ -28,6 +29,8 @@ def run(
     """Execute a study's notebooks and write its report. The same command resumes."""
     from pqlab.batch.study import load  # here, so that `pqlab --help` stays quick
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a title may hold what the terminal's encoding lacks
     names = tuple(name.strip() for given in host or [] for name in given.split(",") if name.strip())
     loaded = load(study, scale=scale, hosts=names, fleet=bool(scheduler))
     if dry_run:

@@ -8,7 +8,7 @@ from pqlab import algorithms, link
 from pqlab.errors import InputError
 from pqlab.layers.run import names
 
-NOTEBOOK_S = 10.0  # the kernel, the endpoints and the charts
+NOTEBOOK_S = 8.0  # the kernel, the endpoints and the charts
 
 # Milliseconds for one of each operation, at levels 1, 3 and 5.
 _WORK_MS = {

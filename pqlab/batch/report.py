@@ -64,18 +64,26 @@ def _job(outcome: Outcome, work: Work, summary: Summary) -> dict[str, Any]:
 
 def _machines(summary: Summary) -> dict[str, dict[str, str]]:
     """For each host, every value that its manifests give for each fact."""
-    seen: dict[str, dict[str, dict[str, None]]] = {}
+    seen: dict[str, dict[str, dict[Any, None]]] = {}
     for manifest in (each for group in summary.manifests.values() for each in group):
-        facts = seen.setdefault(str(manifest.get("host", "")), {})
-        for endpoint in manifest.get("endpoints", {}).values():
-            for key, value in _flat(endpoint):
-                facts.setdefault(key, {})[value] = None
-    return {host: {key: " | ".join(values) for key, values in facts.items()} for host, facts in seen.items() if facts}
+        # An endpoint's TCP settings are the kernel's defaults. Those in force are in the record of each link.
+        sources = [endpoint | {"tcp": None} for endpoint in manifest.get("endpoints", {}).values()]
+        for link in manifest.get("notes", {}).get("links", []):
+            sources += [{"link emulator": link.get("emulator")}, link.get("client") or {}, link.get("server") or {}]
+        for key, value in (fact for source in sources for fact in _flat(source)):
+            seen.setdefault(str(manifest.get("host", "")), {}).setdefault(key, {})[value] = None
+    return {host: {key: _span(list(values)) for key, values in facts.items()} for host, facts in seen.items()}
 
 
-def _flat(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _span(values: list[Any]) -> str:
+    if all(isinstance(value, float) for value in values):
+        return " to ".join(dict.fromkeys(f"{value:.4g}" for value in (min(values), max(values))))
+    return " | ".join(map(str, values))
+
+
+def _flat(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in facts.items():
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key} ")
         elif value not in (None, "", []):
-            yield prefix + key, ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            yield prefix + key, ", ".join(map(str, value)) if isinstance(value, list) else value

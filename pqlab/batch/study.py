@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -199,9 +200,18 @@ def _unfold(
                 base = parameters.get(outer, notebook.defaults[outer])
                 base = {"preset": base} if outer == "link" and isinstance(base, str) else _mapping(base)
                 value = base | {fold(inner) if notebook.layer else inner: value}
-            parameters[outer] = value
+            parameters[outer] = _typed(value, notebook.defaults[outer])
         words = [entry.name or notebook.name, *(checks.describe(key, value) for key, value in chosen.items())]
         yield ", ".join(words), parameters, origins
+
+
+def _typed(value: Any, default: Any) -> Any:
+    """A number or a flag in quotes, where the notebook has a number or a flag."""
+    if isinstance(value, str) and isinstance(default, int | float):
+        with suppress(ValueError):
+            if isinstance(plain := json.loads(value.lower()), int | float):
+                return plain
+    return value
 
 
 def _mapping(value: Any) -> dict[str, Any]:

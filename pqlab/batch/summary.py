@@ -12,6 +12,7 @@ from pqlab.stats import arms, summarize
 METRICS = {"primitives": "time_us", "tls": "handshake_ms", "https": "total_ms", "vpn": "establish_ms"}
 _FIGURES = ["n", "failures", "timeouts", "unsupported", "median", "median_low", "median_high", "median_bound", "note"]
 _ALWAYS = ["algorithm", "operation", "group", "signature"]
+_NAMED = ["host", "emulated", *_ALWAYS, "implementation", "link"]
 SHOWN_LINES = 8  # of each layer, in the terminal
 
 
@@ -35,7 +36,7 @@ def gather(outcome: Outcome) -> Summary:
             if layer == "tls" and "loss_pct" in rows and rows["loss_pct"].gt(0).any():
                 metric = "total_ms"  # a lost SYN counts too
             if metric and metric in rows:
-                by = [key for key in ("host", "emulated", *_ALWAYS, "link") if key in rows and rows[key].notna().any()]
+                by = [key for key in _NAMED if key in rows and rows[key].notna().any()]
                 table = summarize(rows, metric, by, percentiles=())
                 tables.append(
                     table[table.attrs["by"] + _FIGURES].assign(job=work.tasks[0].job.title, layer=layer, metric=metric)
@@ -53,8 +54,10 @@ def text(table: pd.DataFrame) -> str:
     for (layer, metric), rows in table.groupby(["layer", "metric"], sort=False) if len(table) else []:
         keys = [key for key in table.columns[: table.columns.get_loc("metric")] if key not in ("operation", "emulated")]
         keys = [key for key in keys if rows[key].nunique() > (key not in _ALWAYS)]
-        if "job" in keys and not rows.duplicated([k for k in (*keys, "operation") if k != "job" and k in rows]).any():
-            keys.remove("job")
+        for key in ("job", "provider", "implementation"):  # named only where the others do not tell two rows apart
+            others = [other for other in (*keys, "operation") if other != key and other in rows]
+            if key in keys and others and not rows.duplicated(others).any():
+                keys.remove(key)
         cases: dict[str, list[str]] = {}
         for row in rows.to_dict("records"):
             cases.setdefault(arms.label({key: row[key] for key in keys}).replace("·", "/"), []).append(_figure(row))
