@@ -57,7 +57,7 @@ def made(local, tmp_path_factory):
     with local.pair(ports=5, tunnel=True) as (client, server):
         for end in (client, server):
             end.run(["ethtool", "-K", end.interface, "tso", "off", "gso", "off"])
-        server.run(["openssl", *["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "key", "-out", "cert", "-subj", "/CN=a"]])
+        server.run(["openssl", "req", "-x509", "-nodes", "-keyout", "key", "-out", "cert", "-subj", "/CN=a"])
         server.run(["openvpn", "--genkey", "secret", "static"])
         for name in ("key", "cert", "static"):
             client.put(name, server.get(name))
@@ -290,6 +290,16 @@ def test_tcp_loss_and_sequence_numbers_that_wrap(read, both, web, keys):
     assert got.status == "unsupported" and "capture missed packets" in got.error
 
 
+def test_openvpn_loss_counts_from_the_first_fragment_to_arrive(read, both, plain):
+    row = plain.iloc[8]
+    reset, reply, first, second, *rest = connection(both, row)
+    again = [(second[0] + 2 * SECOND, pcaps.with_id(ip, 99)) for _, ip in (first, second)]
+    got = read(pcaps.pcap([reset, reply, second, *again, *later(rest, 2 * SECOND)])).iloc[0]
+    assert (got.group, got.round_trips, got.client_retransmissions) == (row.group, row.round_trips, 2)
+    assert got.establish_ms == pytest.approx(row.establish_ms + 2000)
+    assert got.handshake_ms == pytest.approx(row.handshake_ms + 2000 - (second[0] - first[0]) / 1e6)
+
+
 def test_connections_cut_off_at_either_end(read, both, plain):
     first, second, third, tunnel, other = (connection(both, plain.iloc[at]) for at in (0, 1, 2, 8, 10))
     unanswered = connection(both, plain.iloc[3])[:1]
@@ -432,5 +442,5 @@ def test_a_recorder_counts_what_it_misses_and_says_when_it_dies(host):
             client.run(["python3", "-c", flood % (60_000, server.address, server.ports[0])])
             signal("CONT")
         assert recorded.missed > 0 and recorded.packets + recorded.missed == 60_000
-        with pytest.raises(HostError, match="capture .* ended early"), capture.recording(client, "dead"):
+        with pytest.raises(HostError, match=r"capture .* ended early"), capture.recording(client, "dead"):
             signal("KILL")

@@ -117,6 +117,8 @@ class Connection:
             if packet.flags & ACK and not packet.flags & RST:
                 peer.acknowledged = max(peer.acknowledged, peer.place(packet.ack))
             if packet.length and not packet.flags & RST:
+                if not self.vpn and sender == CLIENT and self.tls.hello_at is None and own.place(packet.seq) >= 0:
+                    self.tls.hello_at = packet.time  # whichever part of the ClientHello is seen first
                 for ready, old in own.add(packet):
                     self._deliver(sender, ready, self.flows.payload(ready)[old:], packet.time)
         if not self.vpn or self.vpn.established is None:

@@ -96,6 +96,8 @@ class Vpn:
         self._messages.append((sender, number, max(self._acked[sender], default=-1)))
         if sender == SERVER:
             self._server_ids[packet.time] = number
+        elif data and self.tls.hello_at is None:  # whichever fragment of the ClientHello arrives first
+            self.tls.hello_at = packet.time
         waiting = self._waiting[sender]
         waiting[number] = packet.time, data, whole
         while self._next[sender] in waiting:
