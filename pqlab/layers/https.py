@@ -57,13 +57,14 @@ def _warn_of_load(run: Run, samples: pd.DataFrame) -> None:
     table = phases.load(samples)
     keys = phases.naming(table, table.attrs["by"][:-1])
     for row in table[table["limit"] != ""].head(5).to_dict("records"):
-        limit = (
-            f"the {row['limit']} was saturated" if row["limit"] != "elsewhere" else "neither side was seen to be busy"
-        )
-        run.warn(
-            f"{arms.label({key: row[key] for key in keys})} reached {row['reached_per_s']:.0f} of "
-            f"{row['rate_per_s']:g} requests a second, and {limit}. Its times include queueing: lower rate_per_s."
-        )
+        if row["limit"] != "elsewhere":
+            why = f"The {row['limit']} was saturated, so the times include queueing: lower rate_per_s."
+        elif row["ok_pct"] < 100 * phases.KEPT_UP:
+            why = f"Only {row['ok_pct']:.0f}% of them completed: see the error column."
+        else:
+            why = "Neither side was busy, so look to the link or to other programs, or give each round more time."
+        name = arms.label({key: row[key] for key in keys})
+        run.warn(f"{name} reached {row['reached_per_s']:.1f} of {row['rate_per_s']:g} requests a second. {why}")
     late = samples.loc[~samples["warmup"].astype(bool), "late_ms"].quantile(0.99)
     if late > max(5, 1000 / samples["rate_per_s"].max()):
         run.warn(

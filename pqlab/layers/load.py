@@ -135,6 +135,7 @@ class Session:
             turns = list(itertools.product(self.pages, shares))
             for index in self.run.rng.permutation(len(turns)):
                 page, rate = turns[index]
+                self.run.add([])  # rows wait for the capture, but a cancel should not
                 self._slice(_Slice(page, rate, round, []), shares[rate], took_ns.get(page), servers)
 
     def _slice(self, made: _Slice, share: int, took_ns: int | None, servers: Mapping[str, list[Process]]) -> None:

@@ -174,6 +174,7 @@ class _Session:
                 while dead and made and made[-1]["status"] != "ok":
                     made.pop()  # a dead server's silence says nothing about the configuration
                 self.attempts += made
+                self.run.add([])  # rows wait for the capture, but a cancel should not
                 if dead:
                     raise probe.died("OpenVPN server", servers)
         finally:
