@@ -30,7 +30,7 @@ LIGHT = """
 import json, os, pathlib, shutil, sys, time
 def note(event):
     with open(log, "a") as file:
-        print(json.dumps([event, name, os.getpid(), os.environ["PQLAB_MACHINE"]]), file=file)
+        print(json.dumps([event, name, os.getpid(), os.getenv("PQLAB_MACHINE")]), file=file)
 here = pathlib.Path(log).parent
 if not stored:
     if (here / f"{name}.run").exists():
@@ -230,6 +230,27 @@ def test_a_changed_study_notebook_or_toolbox_is_kept_out(lab, monkeypatch):
     monkeypatch.setattr(studies, "STUDIES", lab.folder.resolve())  # now it is built in
     assert run("s") == run("s") == "s-2"
     assert lab.names("end") == "aa"
+
+
+def test_named_hosts_work_in_parallel_and_one_that_was_down_catches_up(lab):
+    lab.env["PQLAB_LOCK_HELD"] = "1"  # the two hosts are really one machine
+    hosts = {"one": {"local": True}, "two": {"local": True}, "pi": {"docker": f"unix://{lab / 'absent.sock'}"}}
+    (lab / "hosts.yaml").write_text(json.dumps(hosts))
+    lab.study("az", LIGHT + "else:\n    note(sorted(os.listdir(stored)))")
+    study = json.loads((lab / "s.yaml").read_text())
+    study["jobs"][1]["analysis"] = True
+    (lab / "s.yaml").write_text(json.dumps(study | {"hosts": "One, two, PI"}))
+    (lab / "a.hold").touch()
+    process = lab.start()
+    until(lambda: lab.names("start") == "aa")
+    (lab / "a.hold").unlink()
+    assert process.wait(120) == 1
+    assert "Not finished: a on pi" in process.text()
+    assert len(lab.events()) == 4
+
+    (lab / "hosts.yaml").write_text(json.dumps(hosts | {"pi": {"local": True}}))
+    lab.run()
+    assert [event[0] for event in lab.events()[4:]] == ["start", "end", ["one", "pi", "two"]]
 
 
 def test_a_full_disk_resumes(lab):

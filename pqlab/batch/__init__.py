@@ -2,7 +2,7 @@
 
 import sys
 
-# Where JupyterLab is installed, jsonschema imports this optional checker of IRIs. That takes over a second in the runner
+# Where JupyterLab is installed, jsonschema imports this optional checker of IRIs. It is slow to load, in the runner
 # and again in each kernel, and neither notebooks nor charts hold an IRI.
 SLOW_IMPORT = "rfc3987_syntax"
 sys.modules.setdefault(SLOW_IMPORT, None)  # type: ignore[arg-type]
