@@ -441,6 +441,6 @@ def test_a_recorder_counts_what_it_misses_and_says_when_it_dies(host):
             signal("STOP")
             client.run(["python3", "-c", flood % (60_000, server.address, server.ports[0])])
             signal("CONT")
-        assert recorded.missed > 0 and recorded.packets + recorded.missed == 60_000
+        assert recorded.missed > 0 and 60_000 <= recorded.packets + recorded.missed < 60_020  # a bridge chatters
         with pytest.raises(HostError, match=r"capture .* ended early"), capture.recording(client, "dead"):
             signal("KILL")
