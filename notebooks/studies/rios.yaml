@@ -5,7 +5,7 @@ description: >
   combination gets 500 handshakes. Run it on an x86 and an ARM host for the speed-ups.
 parameters: {extras: false}
 jobs:
-  # Tables 2 and 3: fifty runs through OpenSSL.
+  # Tables 2 and 3: fifty runs. What OpenSSL lacks, the paper took from oqs-provider; here it comes from liboqs.
   - notebook: 01-primitives
     name: primitives
     parameters:
@@ -14,7 +14,7 @@ jobs:
         x448, x448_mlkem768, MLKEM768, x448_hqc192, hqc192, ECDSA-P384, ML-DSA-65,
         secp521r1, p521_mlkem1024, MLKEM1024, p521_hqc256, hqc256, ECDSA-P521, ML-DSA-87]
       n: 1000
-      options: {implementation: openssl, rounds: 50, budget_s: 60}
+      options: {rounds: 50, budget_s: 60}
 
   # Tables 4 and 5.
   - notebook: 02-tls-handshake

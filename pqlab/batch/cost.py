@@ -13,9 +13,9 @@ NOTEBOOK_S = 8.0  # the kernel, the endpoints and the charts
 # Milliseconds for one of each operation, at levels 1, 3 and 5.
 _WORK_MS = {
     "ECDH": (0.2, 1, 2), "FFDH": (5, 30, 30), "ML-KEM": (0.15, 0.2, 0.3), "Kyber": (0.1, 0.1, 0.1),
-    "HQC": (20, 60, 110), "BIKE": (2, 5, 12), "FrodoKEM": (8, 16, 30), "Classic McEliece": (80, 250, 400),
-    "EdDSA": (0.3, 0.8, 0.8), "ECDSA": (0.2, 1.5, 3), "RSA": (2, 2, 2), "ML-DSA": (1.2, 2, 2.6), "Falcon": (9, 25, 25),
-    "SLH-DSA": (300, 500, 500), "SPHINCS+": (100, 200, 200), "CROSS": (4, 8, 14), "UOV": (4, 20, 50),
+    "HQC": (14, 40, 85), "BIKE": (1, 3, 8), "FrodoKEM": (2.5, 6, 10), "Classic McEliece": (40, 110, 180),
+    "EdDSA": (0.3, 0.8, 0.8), "ECDSA": (0.2, 1.5, 3), "RSA": (2, 2, 2), "ML-DSA": (1, 1.6, 2), "Falcon": (9, 25, 25),
+    "SLH-DSA": (340, 640, 600), "SPHINCS+": (170, 270, 240), "CROSS": (1.5, 2.5, 4), "UOV": (1, 7, 16),
     "SNOVA": (3, 10, 25),
 }  # fmt: skip
 _RSA_KEY_MS = 200
@@ -78,8 +78,8 @@ def _attempt_ms(layer: str, group: str, chain: str, way: link.Link, mutual: bool
     work = _work_ms(group, "group") + _work_ms(chain.split(":")[0], "signature") * (2 if mutual else 1)
     loss = way.columns()["loss_pct"] / 100
     if layer == "vpn":  # a lost packet waits 2 s
-        return 60 + work + 5 * way.rtt_ms + loss * 8 * 2000
-    return 0.5 + work + 2.5 * way.rtt_ms + loss * 3000 / (8 if way.independent else 1)
+        return 60 + work + 5 * way.rtt_ms + loss * 11 * 2000
+    return 0.8 + work + 2.5 * way.rtt_ms + loss * 3000 / (8 if way.independent else 1)
 
 
 def spoken(time_s: float) -> str:
