@@ -143,6 +143,15 @@ def test_emulated_rows_are_kept_out():
         pqlab.compare(samples[samples.emulated], METRIC, "a")
 
 
+def test_counts_that_never_vary_are_compared_exactly():
+    samples = made({"a": 1, "b": 1}, retransmissions=0, client_bytes=[100] * 100 + [250] * 100)
+    assert list(pqlab.compare(samples, "client_bytes", "a").iloc[0][["ratio_low", "verdict"]]) == [
+        pytest.approx(2.5),
+        "higher",
+    ]
+    assert pqlab.compare(samples, "retransmissions", "a").verdict[0] == "equivalent"
+
+
 def test_one_round_gives_no_interval_and_no_verdict():
     row = pqlab.compare(made({"a": 1, "b": 2}, rounds=1), METRIC, "a").iloc[0]
     assert math.isnan(row.ratio_low) and row.verdict == "undecided" and "3 rounds" in row.note

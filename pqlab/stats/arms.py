@@ -195,7 +195,8 @@ def split(
             wanted = False
         else:
             shown = name in NAMES and (not len(positions) or pd.notna(column.iloc[positions[0]]))
-            wanted = shown or (count > 1 and (every or name not in derived))
+            # A setting that is merely absent from another layer's rows does not vary.
+            wanted = shown or (count > 1 and (every or (name not in derived and column[keep].nunique() > 1)))
         if wanted:
             columns[name], arm_of, arms = column, finer, len(combinations)
 

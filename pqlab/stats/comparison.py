@@ -207,6 +207,8 @@ def _row(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, l
             test = bootstrap.Spread(math.log(one.value / other.value), least, most, rounds, level)
             row["ratio"], (row["ratio_low"], row["ratio_high"]) = one.value / other.value, np.exp(test.interval)
             row["p_equivalent"] = max(test.p_above(-math.log1p(margin)), test.p_below(math.log1p(margin)))
+        elif test.interval == (0, 0):  # zero against zero has no ratio
+            row["p_equivalent"] = 0.0
     row["p"] = np.minimum(1.0, 2 * min(test.p_above(0), test.p_below(0)))
 
     notes = [f"intervals need {bootstrap.MIN_ROUNDS} rounds"] if rounds < bootstrap.MIN_ROUNDS else []
