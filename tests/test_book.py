@@ -140,3 +140,11 @@ def test_titles_carry_units_and_families_keep_their_colour():
         "other",
     ]
     assert set(pqlab.algorithms.catalogue().family) <= set(style.FAMILIES)
+
+
+def test_labels_name_a_library_only_to_tell_rows_apart():
+    keys = pd.DataFrame(
+        {"group": ["a", "b"], "implementation": ["openssl", "liboqs"], "provider": ["default", "pqlab"]}
+    )
+    assert charts.general.labels_of(keys) == ["a", "b"]
+    assert charts.general.labels_of(keys.assign(group="a")) == ["openssl", "liboqs"]

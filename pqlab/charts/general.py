@@ -12,12 +12,18 @@ from pqlab.charts import style
 from pqlab.errors import InputError
 from pqlab.stats import arms, bootstrap
 
+# Left out of a label unless nothing else tells two rows apart.
+_DETAILS = ("implementation", "provider", "signature_provider", "construction", "message_bytes", "overlapped")
 _BOX = {"p1": 0.01, "p5": 0.05, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95, "p99": 0.99}
 
 
 def labels_of(keys: pd.DataFrame) -> list[str]:
     """A distinct label for each row, from the columns that vary."""
     varying = [name for name in keys if keys[name].nunique(dropna=False) > 1]
+    for name in [name for name in reversed(varying) if name in _DETAILS]:
+        rest = [other for other in varying if other != name]
+        if rest and keys[rest].duplicated().sum() == keys[varying].duplicated().sum():
+            varying = rest
     shown = keys[varying or [name for name in keys if name in arms.NAMES]]
     labels = pd.Series([arms.label(shown.iloc[row].to_dict()) for row in range(len(keys))], dtype=object)
     return [
