@@ -302,6 +302,7 @@ def test_two_workers_on_one_machine_measure_one_job_at_a_time(lab):
     assert len(list((lab / "results/s/jobs").rglob("notebook.ipynb"))) == 2
 
 
+@pytest.mark.on_request
 def test_machines_work_in_parallel_keep_their_parts_and_outlive_one_another(lab):
     if subprocess.run(["unshare", "--uts", "true"], capture_output=True).returncode:
         pytest.skip("a second host name needs root")
