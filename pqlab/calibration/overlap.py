@@ -1,6 +1,6 @@
 """Whether overlapping stalled handshakes saves time and leaves the distribution as it was.
 
-The sequential arm sleeps through every retransmission timer, so at full size it takes about 20 minutes.
+The sequential arm sleeps through every retransmission timer, so at full size it takes about 15 minutes.
 """
 
 import time
@@ -30,7 +30,7 @@ def _arm(host: Any, n: int, sequential: bool) -> dict[str, Any]:
     rows = samples[~samples["warmup"]]
     stalled = (rows["status"] == "timeout") | (rows["total_ms"] >= STALL_MS)
     (summary,) = pqlab.summarize(samples, "total_ms").to_dict("records")
-    return summary | {"rate": rate, "stalled": 100 * stalled.mean()}
+    return summary | {"rate": rate, "stalled": 100 * float(stalled.mean())}
 
 
 def measure(host: Any = None, scale: float = 1.0) -> list[Figure]:

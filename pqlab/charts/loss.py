@@ -110,7 +110,7 @@ def window_step(samples: pd.DataFrame, metric: str = "total_ms") -> alt.FacetCha
     note = "Round trips are in brackets. The dashed line is the most that the window can hold"
     return (
         alt.layer(*layers, data=data)
-        .properties(width=330, height=280)
+        .properties(width=330, height=360)
         .facet(column=alt.Column("window:N", title=None, sort=list(data["window"].unique())))
         .properties(title=general._heading("The step at the initial window", note, samples))
     )
