@@ -50,9 +50,11 @@ class Explorer(ui.VBox):
         self.host = _named(ui.Dropdown(options=[("default", None), *((name, name) for name in hosts)]), "Host")
         self.link = _named(ui.Dropdown(options=list(link.PRESETS)), "Link")
         self.n = _named(ui.BoundedIntText(100, min=1, max=1_000_000), "Attempts")
-        self.groups = _named(ui.TagsInput(value=["x25519", "X25519MLKEM768"], allowed_tags=list(groups)), "Groups")
-        self.signatures = _named(ui.TagsInput(value=["Ed25519"], allowed_tags=list(signatures)), "Signatures")
-        self.groups.allow_duplicates = self.signatures.allow_duplicates = False
+        first = ["x25519", "X25519MLKEM768"]
+        self.groups = _named(
+            ui.SelectMultiple(options=list(dict.fromkeys([*first, *groups])), value=first, rows=8), "Groups"
+        )
+        self.signatures = _named(ui.SelectMultiple(options=list(signatures), value=["Ed25519"], rows=8), "Signatures")
         self.start = ui.Button(description="Run", button_style="primary")
         self.cancel = ui.Button(description="Cancel", disabled=True)
         self.progress = ui.FloatProgress(max=1)
@@ -71,12 +73,11 @@ class Explorer(ui.VBox):
         self.runs.observe(self._show, "value")
         self.start.on_click(self._start)
         self.cancel.on_click(lambda _: self._cancelled.set())
-        label = {"width": "80px", "min_width": "80px", "justify_content": "flex-end", "margin": "2px 8px 2px 2px"}
         super().__init__(
             [
                 ui.HBox([self.layer, self.host]),
                 ui.HBox([self.link, self.n]),
-                *(ui.HBox([ui.Label(tags.description, layout=label), tags]) for tags in (self.groups, self.signatures)),
+                ui.HBox([self.groups, self.signatures]),
                 ui.HBox([self.start, self.cancel, self.progress]),
                 *(self.status, self.runs, self.chart, self.table, copies),
             ]
@@ -100,8 +101,6 @@ class Explorer(ui.VBox):
         self.code.value = (
             f'import pqlab\n\nsamples = pqlab.{layer}(\n{words})\npqlab.summarize(samples, "{LAYERS[layer][1]}")\n'
         )
-        if layer == "https":  # that notebook is sized by duration
-            arguments["options"] = {"n": arguments.pop("n")}
         job = {"notebook": LAYERS[layer][2], "parameters": arguments | {"extras": False}}
         study = ({"hosts": [host]} if host else {}) | {"jobs": [job]}
         self.study.value = "# pqlab run my-study.yaml\n" + yaml.safe_dump(

@@ -31,7 +31,7 @@ def page(local, tmp_path):
             assert any("is running at" in line for line in server.stderr)
             page = driver.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1200, "height": 2400})
             page.goto(f"http://127.0.0.1:{port}/lab/tree/13-explorer.ipynb?token=test")
-            expect.set_options(timeout=180_000)
+            expect.set_options(timeout=120_000)
             yield page
         finally:
             server.terminate()
@@ -44,8 +44,7 @@ def test_run_cancel_compare_and_copy(page, tmp_path):
     page.evaluate("void window.jupyterapp.commands.execute('notebook:run-all-cells')")
     run, status = page.get_by_role("button", name="Run", exact=True), page.locator(".pqlab-status")
     expect(run).to_be_visible()
-    page.locator(".pqlab-groups input").fill("bikel1", force=True)
-    page.keyboard.press("Enter")
+    page.locator(".pqlab-groups select").select_option(["x25519", "X25519MLKEM768", "bikel1"])
     expect(page.locator(".pqlab-code textarea")).to_have_value(re.compile("bikel1"))
     run.click()
     expect(status).to_have_text("Done. 300 attempts are saved.")
