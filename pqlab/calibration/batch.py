@@ -21,20 +21,18 @@ def measure(host: "str | hosts.Host | None" = None, scale: float = 1.0) -> list[
     with tempfile.TemporaryDirectory() as scratch:
         study, out = Path(scratch, "job.yaml"), Path(scratch, "job")
         study.write_text(json.dumps({"parameters": design.parameters, "jobs": [first.model_dump()]}))
-        whole = _timed(str(study), out, place.name, scale)
+        whole = timed_run(str(study), out, place.name, scale)
         measuring = sum(manifest["duration_s"] for manifest in results.manifests(results.load(out)))
-        quick = _timed("quick", Path(scratch, "quick"), place.name, min(scale, 1))
     note = (
         f"Of {whole:.0f} s for `souvatzidaki` at no loss, {whole - measuring:.1f} s went on everything "
         "outside the measuring call: starting Python and the kernel, statistics, charts and the report."
     )
     return [
         Figure("Orchestration's share of a full-size job", 100 * (1 - measuring / whole), "%", high=10, note=note),
-        Figure("`pqlab run quick`, toolbox built", quick, "s", high=90),
     ]
 
 
-def _timed(study: str, out: Path, host: str, scale: float) -> float:
+def timed_run(study: str, out: Path, host: str, scale: float) -> float:
     command = [sys.executable, "-m", "pqlab", "run", study, "--out", str(out)]
     start = time.perf_counter()
     done = subprocess.run([*command, "--host", host, "--scale", str(scale)], capture_output=True, text=True)

@@ -133,6 +133,7 @@ class Run:
         if watch := observer.get():
             watch(self._done, self.total)
         else:
+            self._bar.total = self.total  # a layer may learn it only from the host
             self._bar.update(counted)
 
     def samples(self, metric: str, columns: Sequence[str] = ()) -> pd.DataFrame:
