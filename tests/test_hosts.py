@@ -21,7 +21,8 @@ def pair(host):
 
 def test_the_ends_are_apart_and_reach_each_other(pair):
     client, server = pair
-    listen = f"import socket; s = socket.create_server(('', {server.ports[1]})); print('up', flush=True); print(s.accept()[1][0])"
+    listen = f"import socket; s = socket.create_server(('', {server.ports[1]}))"
+    listen += "; print('up', flush=True); print(s.accept()[1][0])"
     listener = server.start(["python3", "-c", listen])
     listener.wait_for("up")
     client.run(["python3", "-c", f"import socket; socket.create_connection(('{server.address}', {server.ports[1]}))"])

@@ -109,7 +109,7 @@ def remote(docker_host, tmp_path_factory):
             host = pqlab.hosts.get(name)
             host.prepare()
             host.clean()
-            assert host.info["ID"] != docker_host.info["ID"]
+            assert host.identity != docker_host.identity
         yield folder
 
 

@@ -39,6 +39,8 @@ class DockerHost(Host):
         super().__init__(name, cores, oqsprovider)
         self.url, tls = (url, _tls(certificates)) if url else engine.default_address()
         self.client, self.info = engine.connect(self.url, tls)
+        # Machines cloned from one disk image share an engine ID.
+        self.identity = " ".join(self.info[key] for key in ("ID", "Name", "DockerRootDir"))
         self._native = toolbox.debian_arch(self.info["Architecture"])
         self.arch = toolbox.debian_arch(arch) if arch else self._native
         self.emulated = self.arch != self._native
@@ -195,7 +197,7 @@ class DockerHost(Host):
 
     def _locks(self) -> Locks:
         here = super()._locks() if self.url.startswith("unix") else {}
-        return here | {f"engine {self.info['ID']}": self._lock}
+        return here | {self.identity: self._lock}
 
     def _lock(self, stack: ExitStack) -> bool:
         """A container of a fixed name, which an engine gives to one user at a time."""
@@ -209,7 +211,7 @@ class DockerHost(Host):
                     raise
                 for holder in self.client.api.containers(all=True, filters={"name": LOCK}):
                     # Ours but not held: left by a connection that dropped.
-                    mark, held = holder["Labels"].get(OWNER, ""), f"engine {self.info['ID']}" in self._held
+                    mark, held = holder["Labels"].get(OWNER, ""), self.identity in self._held
                     if owner.is_dead(mark) or (mark == owner.mark() and not held):
                         self._remove(holder["Id"])
                 return False

@@ -22,7 +22,7 @@ class SplitHost(Host):
     def __init__(self, client: Host, server: Host) -> None:
         if not (isinstance(client, DockerHost) and isinstance(server, DockerHost)):
             raise InputError(f"{client.name}->{server.name}: both ends must be Docker hosts.")
-        if client.info["ID"] == server.info["ID"]:
+        if client.identity == server.identity:
             raise InputError(f"{client.name} and {server.name} are one engine. Use host={client.name!r}.")
         super().__init__(f"{client.name}->{server.name}")
         self.client, self.server, self.arch = client, server, client.arch
