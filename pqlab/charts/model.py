@@ -1,0 +1,123 @@
+"""Charts of `pqlab.model` and `pqlab.advice`."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from pqlab.charts import style
+from pqlab.model import PARTS
+
+_NAMES = dict(zip(PARTS, (style.title(part) for part in PARTS), strict=True))
+_COLOURS = ["#d55e00", "#f2c078", "#0072b2", "#7cc6a6", "#cc79a7", "#c4c4c4"]
+_LAYERS = {"tls": "TLS", "https": "HTTPS", "vpn": "OpenVPN"}
+
+
+def _colour(parts: Any) -> alt.Color:
+    shown = [index for index, part in enumerate(PARTS) if part in set(parts)]
+    scale = alt.Scale(domain=[_NAMES[PARTS[i]] for i in shown], range=[_COLOURS[i] for i in shown])
+    return alt.Color("part:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+
+
+def _labels(table: pd.DataFrame) -> pd.Series:
+    labels = table["layer"].map(_LAYERS)
+    labels += (table["mutual"] & table["layer"].eq("tls")).map({True: ", mutual", False: ""})
+    labels += table["resumed"].map({True: ", resumed", False: ""})
+    for column in ("group", "signature"):
+        labels += " · " + table[column] if table[column].nunique() > 1 else ""
+    return labels
+
+
+def split(explained: pd.DataFrame) -> Any:
+    """Each measured median as its parts, a panel for each link. A part below zero is time that the model overcounts."""
+    rows = explained.assign(label=_labels(explained))
+    parts = [part for part in PARTS if rows[f"{part}_ms"].abs().max() > 0]
+    long = pd.concat(
+        rows[["link", "label"]].assign(part=_NAMES[part], place=place, ms=rows[f"{part}_ms"])
+        for place, part in enumerate(parts)
+    )
+    y = alt.Y("label:N", sort=list(dict.fromkeys(rows["label"])), title=None)
+    panels = []
+    for link, part in rows.groupby("link", sort=False):
+        bars = alt.Chart(long[long["link"] == link]).mark_bar()
+        bars = bars.encode(alt.X("ms:Q", title="Time (ms)"), y, _colour(parts), alt.Order("place:Q"))
+        ticks = alt.Chart(part[["label", "measured_ms"]]).mark_tick(color=style.INK, thickness=2)
+        panel = bars + ticks.encode(alt.X("measured_ms:Q"), y)
+        panels.append(panel.properties(title=f"Link: {link}", width=style.WIDTH, height=alt.Step(style.ROW + 4)))
+    title = alt.Title("Where the time goes", subtitle="The parts are modelled. The black tick is the measured median.")
+    return alt.vconcat(*panels, title=title)
+
+
+def regimes(table: pd.DataFrame) -> Any:
+    """The largest part on each link of `Model.regimes`: a map for each configuration and loss."""
+    rows = table.assign(label=_labels(table), part=table["dominant"].map(_NAMES))
+    rows["loss"] = rows["loss_pct"].map("{:g}% loss".format)
+    rows["text"] = rows["predicted_ms"].map(lambda ms: f"{ms / 1000:.1f}s" if ms >= 999.5 else f"{ms:.0f}")
+    base = alt.Chart().encode(
+        alt.X("rtt_ms:O", title="Round-trip time (ms)", axis=alt.Axis(labelAngle=0)),
+        alt.Y("bandwidth_mbit_per_s:O", title="Mbit/s", sort="descending"),
+    )
+    dark = alt.FieldOneOfPredicate(field="part", oneOf=[_NAMES["cryptography"], _NAMES["round_trips"]])
+    ink = alt.when(dark).then(alt.value("white")).otherwise(alt.value(style.INK))
+    cells = base.mark_rect(stroke="white").encode(_colour(table["dominant"]))
+    numbers = base.mark_text(fontSize=9).encode(text="text:N", color=ink)
+    data = rows[["label", "loss", "rtt_ms", "bandwidth_mbit_per_s", "part", "text"]]
+    header = alt.Header(labelFontSize=12, labelFontWeight="bold")
+    subtitle = f"Modelled. Each cell gives the {table['statistic'].iloc[0]} time, in ms unless marked."
+    return (
+        alt.layer(cells, numbers, data=data)
+        .properties(width=alt.Step(26), height=alt.Step(18))
+        .facet(
+            row=alt.Row("label:N", sort=list(dict.fromkeys(rows["label"])), title=None, header=header),
+            column=alt.Column("loss:N", sort=list(dict.fromkeys(rows["loss"])), title=None, header=header),
+            spacing=12,
+        )
+        .properties(title=alt.Title("The largest part", subtitle=subtitle))
+    )
+
+
+def errors(explained: pd.DataFrame) -> Any:
+    """The model's error in every case that it was not fitted to, by link."""
+    rows = explained[explained["held_out"].ne("nothing") & explained["error_pct"].notna()]
+    rows = rows.assign(label=rows["group"] + " + " + rows["signature"])[["link", "label", "held_out", "error_pct"]]
+    reach = max([12, *(1.05 * rows["error_pct"].abs())])
+    title = "Modelled less measured (% of measured)"
+    band = alt.Chart(pd.DataFrame({"error_pct": [-10], "high": [10]})).mark_rect(color="#e9f1ec")
+    zero = alt.Chart(pd.DataFrame({"error_pct": [0]})).mark_rule(color=style.MUTED)
+    x = alt.X("error_pct:Q", title=title, scale=alt.Scale(domain=[-reach, reach]))
+    points = alt.Chart(rows).mark_point(filled=True, size=60, opacity=0.85)
+    points = points.encode(
+        x,
+        alt.Y("link:N", sort=list(dict.fromkeys(rows["link"])), title=None),
+        alt.YOffset("held_out:N"),
+        alt.Color("label:N", legend=alt.Legend(title=None, orient="bottom", columns=2)),
+        alt.Shape("held_out:N", legend=alt.Legend(title="Held out", orient="bottom", columns=1)),
+    )
+    heading = alt.Title("The model's errors on what it had not seen", subtitle="The band is 10% either way.")
+    chart = band.encode(x, alt.X2("high:Q")) + zero.encode(x) + points
+    return chart.properties(title=heading, width=style.WIDTH - 80, height=34 * max(1, rows["link"].nunique()))
+
+
+def ranking(table: pd.DataFrame) -> Any:
+    """Latency against the budget, server cores and outgoing traffic, for the rows of `advice.rank` that it is given."""
+    roles = {"Chosen": "#009e73", "Allowed": "#0072b2", "Baseline": style.INK, "Ruled out": "#b5b5b5"}
+    role = table["allowed"].map({True: "Allowed", False: "Ruled out"})
+    rows = table.assign(role=role.mask(table["chosen"], "Chosen").mask(table["baseline"], "Baseline"))
+    rows = rows.filter(regex="^(label|role|latency_ms|cores|out_mbit)")
+    shown = [name for name in roles if name in set(rows["role"])]
+    scale = alt.Scale(domain=shown, range=[roles[name] for name in shown])
+    colour = alt.Color("role:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+
+    def panel(column: str, title: str, width: int, first: bool = False) -> Any:
+        y = alt.Y("label:N", sort=list(rows["label"]), title=None, axis=alt.Axis(labels=first, ticks=first, grid=True))
+        base = alt.Chart(rows, width=width, height=alt.Step(style.ROW)).encode(y, colour)
+        chart: Any = base.mark_point(filled=True, size=55, opacity=1).encode(alt.X(f"{column}:Q", title=title))
+        if f"{column}_low" in rows:
+            chart += base.mark_rule().encode(alt.X(f"{column}_low:Q"), alt.X2(f"{column}_high:Q"))
+        return chart
+
+    budget = alt.Chart(table[["budget_ms"]].head(1)).mark_rule(color=style.ALERT, strokeDash=[4, 3])
+    latency = panel("latency_ms", f"Latency at percentile {table['percentile'].iloc[0]:g} (ms)", 250, first=True)
+    title = alt.Title(f"On the link {table['link'].iloc[0]}", subtitle="Modelled. The dashed line is the budget.")
+    others = panel("cores", "Server cores", 130), panel("out_mbit_per_s", "Sent (Mbit/s)", 130)
+    return alt.hconcat(latency + budget.encode(x="budget_ms:Q"), *others, title=title, spacing=14)

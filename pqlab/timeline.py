@@ -1,0 +1,193 @@
+"""Plays one connection over a link on paper, packet by packet. `model` supplies the measured inputs.
+
+A moment is a vector: the milliseconds of each kind of work on the longest path that leads to it. Work that overlaps
+with something longer is not on that path, so the parts add up to the time.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pqlab.link import ETHERNET_HEADER_BYTES, Link, Way
+
+PARTS = ("cryptography", "other_cpu", "round_trips", "transmission")
+CRYPTO, CPU, TRIP, WIRE = np.eye(len(PARTS))
+CLIENT, SERVER = 0, 1
+DRAWS = 4000
+
+_TCP_HEADER_BYTES = 52  # IP and TCP, with time stamps
+_TCP_FRAME_BYTES = _TCP_HEADER_BYTES + ETHERNET_HEADER_BYTES
+_RECORD_BYTES = 16_384
+_BUFFER_BYTES = {"tls": 4096, "https": 16_384, "vpn": math.inf}  # OpenSSL's own, nginx's, and a whole flight
+_HTTP_BYTES = (100, 200)  # a request, and the head of its response, near enough
+# OpenVPN 2.6's control channel over UDP, as captures show it.
+_VPN_WINDOW, _VPN_PAYLOAD_BYTES, _VPN_FRAME_BYTES, _VPN_KEY_BYTES = 6, 1184, 80, 275
+_SYN_TIMER_MS, _LEAST_TIMER_MS, _VPN_TIMER_MS = 1000, 200, 2000
+_MOST_RETRIES = 6
+
+
+@dataclass(frozen=True)
+class Message:
+    """A TLS message on the wire, and the cryptography that making it and reading it take."""
+
+    size_bytes: float
+    make_ms: float = 0
+    read_ms: float = 0
+
+
+@dataclass(frozen=True)
+class Handshake:
+    hello: Message
+    reply: tuple[Message, ...]
+    finish: tuple[Message, ...]
+    other_cpu_ms: tuple[float, float]  # of the client and of the server
+
+
+def record_bytes(size_bytes: float, *, sealed: bool) -> float:
+    """A message with its records' headers and, if it is encrypted, their tags."""
+    return size_bytes + math.ceil(size_bytes / _RECORD_BYTES) * (22 if sealed else 5)
+
+
+def _later(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return one if one.sum() >= other.sum() else other
+
+
+@dataclass
+class Timeline:
+    """The state of one connection. After `play`, `parts` and `flights` describe it."""
+
+    layer: str
+    link: Link
+    parts: np.ndarray = field(default_factory=lambda: 0 * CPU)
+    flights: list[tuple[int, int]] = field(default_factory=list)  # sender and packets of each that is waited for
+    wire_bytes: list[float] = field(default_factory=lambda: [0.0, 0.0])  # sent by each side
+
+    def __post_init__(self) -> None:
+        self._ways: list[Way] = list(self.link.ways.values())
+        self._free = [self.parts, self.parts]  # when each direction has sent all that it holds
+        self._clock = [self.parts, self.parts]
+        self._windows = [_VPN_WINDOW if self.layer == "vpn" else way.initial_window_segments for way in self._ways]
+
+    def _carry(self, side: int, at: np.ndarray, frame_bytes: float, burst: int = 1) -> np.ndarray:
+        """When a packet can be read. With jitter, that is when the slowest of the `burst` so far has come."""
+        way = self._ways[side]
+        self.wire_bytes[side] += frame_bytes
+        if way.bandwidth_mbit_per_s:
+            at = self._free[side] = _later(at, self._free[side]) + WIRE * frame_bytes / (125 * way.bandwidth_mbit_per_s)
+        return at + TRIP * (way.delay_ms + way.jitter_ms * (burst - 1) / (burst + 1))
+
+    def _writes(self, side: int, messages: tuple[Message, ...]) -> list[tuple[float, np.ndarray]]:
+        """After each write to the socket: the bytes written so far, and the moment. TLS writes through a buffer."""
+        room, made, written, writes = _BUFFER_BYTES[self.layer], 0.0, 0.0, []
+        for message in messages:
+            self._clock[side] = self._clock[side] + CRYPTO * message.make_ms
+            held, made = made > written, made + message.size_bytes
+            if held and made - written > room:
+                writes.append((written := written + room, self._clock[side]))
+            if made - written >= room:
+                writes.append((written := made, self._clock[side]))
+        return [*writes, (made, self._clock[side])]
+
+    def _flight(self, side: int, *messages: Message, delivered: bool = True) -> None:
+        """One side sends these, as its window allows, and the other reads each when it is whole."""
+        writes, peer, vpn = self._writes(side, messages), 1 - side, self.layer == "vpn"
+        if not delivered:
+            return
+        payload = _VPN_PAYLOAD_BYTES if vpn else self._ways[side].mtu_bytes - _TCP_HEADER_BYTES
+        header = _VPN_FRAME_BYTES if vpn else _TCP_FRAME_BYTES
+        window, total, sent = self._windows[side], writes[-1][0], 0.0
+        arrivals: list[tuple[float, np.ndarray]] = []
+        acks: list[np.ndarray] = []
+        while sent < total:
+            number = len(acks)
+            # Each write ends in a short segment, unless it has to wait for the window and is merged with the next.
+            end = min(sent + payload, next(size for size, _ in writes if size > sent) if number < window else total)
+            at = next(moment for size, moment in writes if size >= end)
+            if number >= window:  # an acknowledgement frees one packet; in slow start, two
+                at = _later(at, acks[(number - window) // (1 if vpn else 2)])
+            arrived = self._carry(side, at, end - sent + header, number % window + 1)
+            arrivals.append((sent := end, _later(arrived, arrivals[-1][1]) if arrivals else arrived))
+            acks.append(self._carry(peer, arrivals[-1][1], header))
+        if not vpn:  # Linux widens only a window that is in use
+            self._windows[side] = max(window, min(window + len(acks), 2 * len(acks)))
+        self.flights.append((side, len(acks)))
+        read = 0.0
+        for message in messages:
+            read += message.size_bytes
+            whole = next((moment for size, moment in arrivals if size >= read), arrivals[-1][1])
+            self._clock[peer] = _later(self._clock[peer], whole) + CRYPTO * message.read_ms
+
+    def _signal(self, side: int, frame_bytes: float) -> None:
+        self._clock[1 - side] = _later(self._clock[1 - side], self._carry(side, self._clock[side], frame_bytes))
+        self.flights.append((side, 1))
+
+    def _work(self, side: int, cpu_ms: float) -> None:
+        self._clock[side] = self._clock[side] + CPU * cpu_ms
+
+    def play(self, handshake: Handshake, body_bytes: float = 0) -> "Timeline":
+        """Up to the end of `total_ms` for TLS and HTTPS, and of `establish_ms` for OpenVPN."""
+        client_ms, server_ms = handshake.other_cpu_ms
+        if self.layer == "vpn":  # the clock starts when the server hears the client
+            self._signal(SERVER, _VPN_FRAME_BYTES)
+        else:
+            self._signal(CLIENT, _TCP_FRAME_BYTES + 8)
+            self._signal(SERVER, _TCP_FRAME_BYTES + 8)
+            self._carry(CLIENT, self._clock[CLIENT], _TCP_FRAME_BYTES)
+        self._work(CLIENT, client_ms / 3)
+        self._flight(CLIENT, handshake.hello)
+        self._work(SERVER, server_ms)
+        self._flight(SERVER, *handshake.reply)
+        self._work(CLIENT, 2 * client_ms / 3)
+        if self.layer == "tls":
+            self._flight(CLIENT, *handshake.finish, delivered=False)
+            self.wire_bytes[CLIENT] += sum(each.size_bytes for each in handshake.finish) + _TCP_FRAME_BYTES
+        elif self.layer == "https":
+            self._flight(CLIENT, *handshake.finish, Message(_HTTP_BYTES[0]))
+            self._flight(SERVER, Message(record_bytes(min(_HTTP_BYTES[1] + body_bytes, _RECORD_BYTES), sealed=True)))
+        else:
+            self._flight(CLIENT, *handshake.finish, Message(_VPN_KEY_BYTES))
+            # The server's key material, its acknowledgement, PUSH_REPLY, and the first data.
+            for side, frame_bytes in ((SERVER, 520), (CLIENT, 150), (SERVER, 275), (CLIENT, 185)):
+                self._signal(side, frame_bytes)
+        self.parts = self._clock[SERVER if self.layer == "vpn" else CLIENT]
+        return self
+
+    def loss_ms(self, scale: float = 1) -> np.ndarray:
+        """Seeded draws of the time lost to retransmission, with the link's loss multiplied by `scale`.
+
+        A flight waits for its slowest repair. A gap that later packets reveal takes a round trip and a quarter. Any
+        other waits for a timer, which doubles each time that the repair is lost too.
+        """
+        rtt_ms, total = self.link.rtt_ms, np.zeros(DRAWS)
+        timer_ms = rtt_ms + max(_LEAST_TIMER_MS, 2 * rtt_ms)
+        for number, (side, packets) in enumerate(self.flights):
+            chance = min(scale * self._ways[side].mean_loss_pct / 100, 0.999)
+            if not chance:
+                continue
+            first, then = np.full(packets, 1.25 * rtt_ms), timer_ms
+            if self.layer == "vpn":  # it resends early only after three later acknowledgements
+                first[-3:], then = _VPN_TIMER_MS, 2 * _VPN_TIMER_MS
+            elif number < 2:
+                first[:], then = _SYN_TIMER_MS, 2 * _SYN_TIMER_MS
+            elif packets == 1:
+                first[:], then = timer_ms, 2 * timer_ms
+            else:  # the tail loss probe
+                first[-1] = 2 * rtt_ms + 10
+            losses = np.minimum(np.log(_uniform(number, packets)) // math.log(chance), _MOST_RETRIES)
+            total += np.where(losses > 0, first + then * (2 ** (losses - 1) - 1), 0).max(axis=1)
+        return total
+
+    def jitter_ms(self) -> np.ndarray:
+        """Seeded draws of what jitter adds or takes away, one crossing for each flight."""
+        reach = np.array([self._ways[side].jitter_ms for side, _ in self.flights])
+        draws = (2 * _uniform(1000, len(reach))[: DRAWS // 2] - 1) @ reach
+        return np.concatenate([draws, -draws])
+
+
+@functools.lru_cache(maxsize=64)
+def _uniform(stream: int, columns: int) -> np.ndarray:
+    """The same luck for every configuration, so that they differ only by their packets. Each column is stratified."""
+    rng = np.random.default_rng(stream)
+    return np.column_stack([(rng.permutation(DRAWS) + 0.5) / DRAWS for _ in range(columns)])
