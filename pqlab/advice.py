@@ -24,7 +24,7 @@ _BASELINE = ("x25519", "ECDSA-P256")
 _CIPHER = "TLS_AES_256_GCM_SHA384"  # every policy allows it
 _ALLOWANCE = 0.1  # for the model's own error
 _LOSS_FACTOR = 1.5  # the same for its loss term, which moves in steps
-_TIE = 0.05
+_TIE = _ALLOWANCE
 _VERDICTS = ("meets", "too close to call", "misses")
 
 
@@ -130,7 +130,8 @@ def _costs(fitted: model.Model, keys: dict[bool, model.Key], needs: Needs) -> di
     rows = {resumed: fitted._fitted[key] for resumed, key in keys.items()}
 
     def summary(metric: str) -> dict[bool, pd.Series]:
-        return {each: stats.summarize(rows[each], metric, percentiles=(), pool="run").iloc[0] for each in shares}
+        narrow = {each: rows[each][["measurement", "round", "status", "timeout_ms", metric]] for each in shares}
+        return {each: stats.summarize(part, metric, percentiles=()).iloc[0] for each, part in narrow.items()}
 
     times, cpu, costs = summary("total_ms"), summary("server_cpu_ms"), {}
     for end, sign in (("", 0), ("_low", -1), ("_high", 1)):
@@ -186,7 +187,7 @@ def rank(samples: pd.DataFrame, needs: Needs) -> pd.DataFrame:
         # Public clients send a share for the usual group. Any other costs them a round trip, or is not offered at all.
         public = unusual and needs.policy == "today"
         speed = 0 if row["tied"] else row["latency_ms"]
-        return _VERDICTS.index(row["verdict"]), public, speed, pure, unusual, row["cores"]
+        return _VERDICTS.index(row["verdict"]), public, speed, pure, unusual, row["bandwidth_ratio"]
 
     table["chosen"] = table.index == min(allowed.index, key=preference, default=-1)
     return table.assign(link=needs.link.name, budget_ms=needs.budget_ms, percentile=needs.percentile, modelled=True)
@@ -220,7 +221,7 @@ def explain(ranking: pd.DataFrame, needs: Needs) -> list[str]:
     ]
     if best["rank"] > 1:
         first = ranking.iloc[0]
-        why = f"gaps under {_TIE:.0%} are ties, which go to a hybrid, then to {_USUAL}, then to fewer cores"
+        why = f"gaps under {_TIE:.0%} are ties, which go to a hybrid, then to {_USUAL}, then to fewer bytes"
         why = why if best.tied else f"public clients send a key share for {_USUAL}, so the model flatters the others"
         gap_ms = best.latency_ms - first.latency_ms
         said.append(f"{first.label} is allowed too, and {gap_ms:.2g} ms faster. It was not chosen because {why}.")

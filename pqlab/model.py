@@ -51,7 +51,8 @@ class Profile:
 
     def draws(self, played: Timeline, loss_scale: float = 1) -> np.ndarray:
         """The modelled distribution of the time."""
-        spread = np.quantile(self.spread_ms, np.linspace(0, 1, timeline.DRAWS))
+        known = np.sort(self.spread_ms)
+        spread = np.interp(np.linspace(0, len(known) - 1, timeline.DRAWS), np.arange(len(known)), known)
         steady_ms = played.parts.sum() + self.unexplained_ms
         return (
             steady_ms + np.random.default_rng(0).permutation(spread) + played.jitter_ms() + played.loss_ms(loss_scale)
