@@ -111,8 +111,14 @@ int events_wait(int epoll, struct epoll_event *events, int size, int64_t spin_ns
     sigset_t none;
     sigemptyset(&none);
     int count = 0;
-    for (int64_t until = now() + spin_ns; count == 0 && now() < until;)
+    static int64_t shared_until;
+    for (int64_t time = now(), until = time + spin_ns; count == 0 && time < until && time > shared_until;) {
+        int64_t before = time;
         count = epoll_wait(epoll, events, size, 0);
+        /* Another program had the core. The scheduler then serves a sleeper sooner than a poller. */
+        if ((time = now()) - before > MS / 2)
+            shared_until = time + 200 * MS;
+    }
     if (count == 0) {
         int64_t left = TAILQ_EMPTY(open) ? 1000 * MS : TAILQ_FIRST(open)->deadline - now();
         count = epoll_pwait(epoll, events, size, left > 0 ? (int)(left / MS) + 1 : 0, &none);
