@@ -36,7 +36,8 @@ class Key(NamedTuple):
     @property
     def traced(self) -> "Key":
         """The TLS handshake inside it. Both ends of OpenVPN send a chain, with its root."""
-        return self._replace(layer="tls", **(dict(mutual=True, send_root=True) if self.layer == "vpn" else {}))
+        vpn = self.layer == "vpn"
+        return self._replace(layer="tls", mutual=self.mutual or vpn, send_root=self.send_root or vpn)
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,13 @@ def _connections(samples: pd.DataFrame) -> Iterator[tuple[Key, pd.DataFrame]]:
         arms.require(samples, column)
     rows = samples[samples["layer"].isin(_METRICS) & ~arms.flag(samples, "warmup")]
     rows = rows.assign(**{name: arms.flag(rows, name) for name in Key._fields[3:]})
+    rows = rows.drop(columns=rows.filter(regex="_step_|_count$").columns).copy()  # narrow frames split faster
     for layer, part in rows.groupby("layer", observed=True):
         if varied := [name for name in _FIXED if name in part and part[name].nunique() > 1]:
             raise InputError(f"The {layer} rows differ in {varied[0]}, which the model leaves out. Select one value.")
     for (*values, _), part in rows.groupby([*Key._fields, "link"], sort=False, observed=True):
-        done = part[part["status"] == "ok"].dropna(axis=1, how="all")
-        if done.empty:
+        done = part.filter(["implementation", "transport", "hello_retries"])[part["status"] == "ok"]
+        if not len(done):
             continue
         if any(name in done and done[name].eq(bad).any() for name, bad in (("transport", "tcp"), ("hello_retries", 1))):
             raise InputError("The model has no HelloRetryRequest and no OpenVPN over TCP. Leave those rows out.")

@@ -75,8 +75,7 @@ def test_bytes_and_round_trips_match_real_connections(layers):
     real = layers[layers["layer"].eq("tls") & layers["mutual"].eq(False)]
     assert sum(each.size_bytes for each in profile.handshake.reply) == real["server_bytes"].median()
     tunnel = fitted.predict({"rtt_ms": 100}).set_index("layer").loc["vpn"]
-    # The capture counts up to PUSH_REPLY, and the first data takes one more.
-    assert tunnel["round_trips_ms"] / 100 == layers[layers["layer"] == "vpn"]["round_trips"].median() + 1
+    assert tunnel["round_trips_ms"] / 100 == layers[layers["layer"] == "vpn"]["round_trips"].median()
 
 
 def test_parts_add_up_and_shaped_links_are_not_fitted(layers):
