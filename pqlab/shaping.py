@@ -68,25 +68,23 @@ def join(
                 "Attempts since the last complete batch were discarded. Check the host's free memory and measure again."
             )
 
-    add = run.add
-
-    def add_checked(rows: pd.DataFrame | list[dict[str, Any]]) -> None:
+    def screen(rows: pd.DataFrame) -> pd.DataFrame:
         check_relay()  # without it every attempt times out, which would pass for the link's doing
-        add(rows if shaped else pd.DataFrame(rows).assign(link=name))
+        return rows if shaped else rows.assign(link=name)
 
     record["measured"] = meter.measure(client, server, link, packets=packets, real=real)
     check_relay()
     for warning in _doubts(link, record, shaped):
         run.warn(warning)
 
-    run.add = add_checked  # type: ignore[method-assign]
+    run.screen = screen
     try:
         yield record
     except HostError:
         check_relay()  # the likelier cause
         raise
     finally:
-        run.add = add  # type: ignore[method-assign]
+        run.screen = None
     check_relay()
     if relay is not None:
         relay.stop()

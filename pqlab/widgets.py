@@ -25,7 +25,7 @@ LAYERS = {
     "vpn": ("OpenVPN tunnel", "establish_ms", "06-openvpn"),
     "primitives": ("Primitives", "time_us", "01-primitives"),
 }
-SHOWN = ["attempts", "timeouts", "failures", "unsupported", "median", "median_low", "median_high", "p95"]
+SHOWN = ["median", "median_low", "median_high", "p95", "attempts", "timeouts", "failures", "unsupported"]
 
 
 def _named(widget: Any, name: str) -> Any:
@@ -101,6 +101,8 @@ class Explorer(ui.VBox):
         self.code.value = (
             f'import pqlab\n\nsamples = pqlab.{layer}(\n{words})\npqlab.summarize(samples, "{LAYERS[layer][1]}")\n'
         )
+        if layer == "https":  # that notebook is sized by time
+            arguments |= {"duration_s": arguments.pop("n") / 100, "body_bytes": 0, "backend": "direct"}
         job = {"notebook": LAYERS[layer][2], "parameters": arguments | {"extras": False}}
         study = ({"hosts": [host]} if host else {}) | {"jobs": [job]}
         self.study.value = "# pqlab run my-study.yaml\n" + yaml.safe_dump(
@@ -173,11 +175,12 @@ class Explorer(ui.VBox):
         self.chart.value, self.chart.layout.display = picture, "block"
         summary["p95"] = [f"{'≥ ' if row.p95_bound else ''}{row.p95:.4g}" for row in summary.itertuples()]
         summary["median"] = [f"{'≥ ' if row.median_bound else ''}{row.median:.4g}" for row in summary.itertuples()]
-        table = summary[[*summary.columns[: summary.columns.get_loc("attempts")], *SHOWN]]
+        keys = summary.iloc[:, : summary.columns.get_loc("attempts")]
+        table = summary[SHOWN].set_axis(charts.general.labels_of(keys))
         notes = [text for manifest in results.manifests(samples) for text in manifest["warnings"]]
         if len(self.runs.value) > 1:
             notes.append("These runs were made at different times, so a small difference between them may be drift.")
-        page = table.to_html(index=False, border=0, float_format="{:.4g}".format)
+        page = table.to_html(border=0, float_format="{:.4g}".format)
         self.table.value = f'<div class="jp-RenderedHTMLCommon">{page}</div>' + "".join(
             f"<p><b>Warning.</b> {html.escape(text)}</p>" for text in dict.fromkeys(notes)
         )

@@ -10,7 +10,7 @@ import sys
 import time
 import uuid
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -72,6 +72,7 @@ class Run:
         self.label = "" if label is None else str(label)
         self.rng = np.random.default_rng(self.seed)
         self.notes: dict[str, Any] = {}
+        self.screen: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # the link's say on rows being added
         self._endpoints: dict[str, dict[str, Any]] = {}
         self._warnings: list[str] = []
         self._parts: list[pd.DataFrame] = []
@@ -126,6 +127,8 @@ class Run:
 
     def add(self, rows: pd.DataFrame | list[dict[str, Any]]) -> None:
         part, counted = pd.DataFrame(rows), 0
+        if self.screen:
+            part = self.screen(part)
         if len(part):
             self._parts.append(part)
             counted = len(part) - int(part["warmup"].sum())
