@@ -38,15 +38,14 @@ def build(client: docker.DockerClient, full: bool, arch: str, native: str) -> No
     arguments = toolbox.mirrors() | {"BASE": start, "LIBOQS": toolbox.liboqs_set(full)}
     what = "building the image" + ("" if compiled.exists() else f" (about {10 if full else 3} minutes)")
     with toolbox.context(compiled) as folder:
-        build_folder(client, folder, tag(full, arch), what, arguments, platform=f"linux/{arch}")
+        # No platform is named: the base decides, and Docker 20.10's builder fails on a foreign one.
+        build_folder(client, folder, tag(full, arch), what, arguments)
     if not compiled.exists():
         with stopped(client, tag(full, arch)) as container:
             _keep_liboqs(client, container, compiled)
 
 
-def build_folder(
-    client: docker.DockerClient, folder: Path, image: str, what: str, arguments: dict[str, str], **options: str
-) -> None:
+def build_folder(client: docker.DockerClient, folder: Path, image: str, what: str, arguments: dict[str, str]) -> None:
     # Docker keeps these build arguments out of the image's history.
     proxies = {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies_environment().items()}
     events = client.api.build(
@@ -57,7 +56,6 @@ def build_folder(
         rm=True,
         forcerm=True,
         decode=True,
-        **options,
     )
     tail = toolbox.follow(what, _lines(events))
     if not exists(client, image):
