@@ -84,6 +84,7 @@ class Host(abc.ABC):
         if ports > PORT_LIMIT:
             raise InputError(f"{ports} combinations are over the limit of {PORT_LIMIT} in one call. Split them up.")
         with self._pair(self._provide(full), ports, tunnel) as (client, server):
+            server.ports = server.ports or list(range(FIRST_PORT, FIRST_PORT + ports))
             self._equip(client)
             self._equip(server)
             yield client, server
@@ -160,8 +161,7 @@ def _lock_this_machine(stack: ExitStack) -> bool:
     return True
 
 
-def introduce(client: Endpoint, server: Endpoint, macs: Sequence[str], ports: int) -> None:
+def introduce(client: Endpoint, server: Endpoint, macs: Sequence[str]) -> None:
     """Gives each end of a private network the other's hardware address, so that no timer ever waits for ARP."""
     for here, there, mac in ((client, server, macs[1]), (server, client, macs[0])):
         here.run(["ip", "neigh", "replace", there.address, "lladdr", mac, "nud", "permanent", "dev", here.interface])
-    server.ports = list(range(FIRST_PORT, FIRST_PORT + ports))

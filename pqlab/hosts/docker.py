@@ -190,7 +190,8 @@ class DockerHost(Host):
 
             with ThreadPoolExecutor() as pool:
                 (client, near), (server, far) = pool.map(start, (first, second), ("client", "server"), (0, 1))
-            introduce(client, server, (near, far), ports)
+            if self.can_shape:
+                introduce(client, server, (near, far))
             yield client, server
             with ThreadPoolExecutor() as pool:
                 list(pool.map(ExitStack.close, (first, second)))

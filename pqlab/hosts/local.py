@@ -161,5 +161,5 @@ class LocalHost(Host):
             for endpoint, address in zip((client, server), ADDRESSES, strict=True):
                 endpoint.address = address
                 endpoint.run(["ip", "-batch", "-"], f"addr add {address}/24 dev eth0\nlink set eth0 up\n")
-            introduce(client, server, MACS, ports)
+            introduce(client, server, MACS)
             yield client, server
