@@ -281,7 +281,8 @@ def test_tcp_loss_and_sequence_numbers_that_wrap(read, both, web, keys):
     lost = [at for at, (_, ip) in enumerate(packets) if len(pcaps.payload(ip)) > 1000][-4]  # in the body
     again = [(packets[lost][0] + SECOND, pcaps.with_id(packets[lost][1], 99)), (packets[0][0] - SECOND, packets[0][1])]
     got = read(pcaps.pcap(packets[:lost] + packets[lost + 1 :] + again), keys).iloc[0]
-    assert (got.status, got.client_retransmissions, got.server_retransmissions) == ("ok", 1, 1)
+    added = [got[name] - row[name] for name in ("client_retransmissions", "server_retransmissions")]
+    assert (got.status, added) == ("ok", [1, 1])
     assert got.tcp_ms == pytest.approx(row.tcp_ms + 1000)
     assert (got.handshake_ms, got.response_ms) == (row.handshake_ms, row.response_ms)
     assert got.last_byte_ms == pytest.approx((packets[lost][0] - packets[0][0]) / 1e6 + 2000)

@@ -13,10 +13,11 @@ from pqlab.errors import HostError, LabWarning
 from pqlab.hosts import Endpoint, Host
 from pqlab.layers import cases, probe
 from pqlab.layers.run import Run
-from pqlab.layers.tls import tls
+from pqlab.layers.tls import SPIN_NS, tls
 from pqlab.link import Link
 
 GROUP, SIGNATURE = "X25519MLKEM768", "Ed25519"
+_BLOCK = 100
 # s_time has no option for groups, and would otherwise make two key shares where the probe makes one.
 _CONFIG = f"""\
 openssl_conf = start
@@ -46,6 +47,10 @@ def _timed(endpoint: Endpoint, times: int, command: Sequence[str]) -> tuple[floa
     return statistics.median(map(float, re.findall(r"^elapsed (\S+)", output, re.M))), output
 
 
+def _median_ms(records: list[probe.Record]) -> float:
+    return statistics.median([each["handshake_ns"] for each in records if "handshake_ns" in each][1:]) / 1e6
+
+
 def _peers(host: Host, n: int) -> dict[str, float]:
     with (
         Run("tls", host, {}) as run,
@@ -56,9 +61,19 @@ def _peers(host: Host, n: int) -> dict[str, float]:
         case, port = setup.cases[0], server.ports[0]
         files = setup.credentials(case)
         each = (case, files, setup.schemes(case), port)
-        server.put("client.plan", probe.plan([probe.client_config(*each)], [0] * (n + 1)))
-        server.put("server.plan", probe.plan([probe.server_config(*each)]))
-        floor = probe.records(server.run(["pqlab-probe", "memory", "client.plan", "server.plan"], timeout=600).stdout)
+        pace = {"spin_ns": SPIN_NS} if host.can_shape and client.facts["own_core"] else {}  # as pqlab.tls sets it
+        asking = probe.plan([probe.client_config(*each)], [0] * (_BLOCK + 1), address=server.address, **pace)
+        answering = probe.plan([probe.server_config(*each)], **pace)
+        server.put("client.plan", asking)
+        blocks = []
+        # A shared machine's speed changes within seconds, so the two take turns in short blocks, on both cores.
+        for block in range(max(2, n // _BLOCK)):
+            with probe.serving(server, answering) as process:
+                wire = [record for batch in probe.drive(client, asking, 60, [process]) for record in batch]
+            server.put("server.plan", answering)
+            memory = ["pqlab-probe", "memory", "client.plan", "server.plan"]
+            floor = probe.records(server.run(memory, cpus=(client, server)[block % 2].cpus).stdout)
+            blocks.append((_median_ms(wire), _median_ms(floor)))
 
         for endpoint in (client, server):
             endpoint.put("peers.cnf", _CONFIG)
@@ -74,7 +89,8 @@ def _peers(host: Host, n: int) -> dict[str, float]:
     if not (made := re.search(r"(\d+) connections in", output)):
         raise HostError(f"openssl s_time made no connections: {output[-300:]}")
     return {
-        "floor_ms": statistics.median(record["handshake_ns"] for record in floor[1:]) / 1e6,
+        "floor_ms": statistics.median(floor for _, floor in blocks),
+        "floor_ratio": statistics.median(wire / floor for wire, floor in blocks),
         "s_time_per_s": int(made[1]) / seconds,  # by the wall clock; its own figure divides by CPU time
         "process_ms": 1000 * process_s,
     }
@@ -108,7 +124,6 @@ def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
             first, second = (_ours, _peers) if repeat % 2 else (_peers, _ours)
             run = first(host, n) | second(host, n)
             run["rate_ratio"] = run["per_s"] / run["s_time_per_s"]
-            run["floor_ratio"] = run["handshake_ms"] / run["floor_ms"]
             run["process_ratio"] = run["process_ms"] / run["floor_ms"]
             for name, value in run.items():
                 found[name].append(float(value))

@@ -24,7 +24,7 @@ COLUMNS = [
     *("client_cpu_ms", "server_cpu_ms", "client_bytes", "server_bytes", "retransmissions", "round_trips", "cycle_ms"),
 ]
 _MOST_ATTEMPTS = 10_000_000
-_SPIN_NS = 10_000_000
+SPIN_NS = 10_000_000
 _HEADER_BYTES = 52  # of IP and TCP, with timestamps
 
 
@@ -265,6 +265,6 @@ def tls(
                 pace = settings | {"address": far.address, "overlap": overlap}
                 # Polling keeps the wake-up of an idle core out of the timers, where nothing else needs the cores.
                 if kind == "probe" and each.ideal and host.can_shape and near.facts["own_core"]:
-                    pace["spin_ns"] = _SPIN_NS
+                    pace["spin_ns"] = SPIN_NS
                 _Session(measuring, setup, near, far, far.ports, kind, fixed, pace, each).measure(shares)
     return measuring.samples("handshake_ms", columns=COLUMNS)
