@@ -20,7 +20,7 @@ DRAWS = 4000
 _TCP_HEADER_BYTES = 52  # IP and TCP, with time stamps
 _TCP_FRAME_BYTES = _TCP_HEADER_BYTES + ETHERNET_HEADER_BYTES
 _RECORD_BYTES = 16_384
-_BUFFER_BYTES = {"tls": 4096, "https": 16_384, "vpn": math.inf}  # OpenSSL's own, nginx's, and a whole flight
+_BUFFER_BYTES = {"tls": 4096, "https": 4096, "vpn": math.inf}  # OpenSSL's own, in nginx too; and a whole flight
 _HTTP_BYTES = (100, 200)  # a request, and the head of its response, near enough
 # OpenVPN 2.6's control channel over UDP, as captures show it.
 _VPN_WINDOW, _VPN_PAYLOAD_BYTES, _VPN_FRAME_BYTES, _VPN_KEY_BYTES = 6, 1184, 80, 275

@@ -233,7 +233,7 @@ def forest(comparison: pd.DataFrame, *, title: str | None = None) -> alt.LayerCh
     table = _named(rows.iloc[:, : list(rows.columns).index("baseline")])
     table[["value", "low", "high"]] = rows[["ratio", "ratio_low", "ratio_high"]].to_numpy(float)
     table["text"] = [
-        ("" if pd.isna(row.ratio) else f"{ {'>=': '≥ ', '<=': '≤ '}.get(row.ratio_bound, '') }{_number(row.ratio)}× ")
+        ("" if pd.isna(row.ratio) else f"{ {'>=': '≥ ', '<=': '≤ '}.get(row.ratio_bound, '') }{_number(row.ratio)}×, ")
         + row.verdict
         for row in rows.itertuples()
     ]
