@@ -12,11 +12,13 @@ import psutil
 import pytest
 
 import pqlab
-from pqlab.hosts import owner
+from pqlab.hosts import owner, toolbox
 
 MEASURE = """
 import pqlab, sys
+from pqlab.layers import run
 from pqlab.progress import observer
+run.COPY_EVERY_S = 0
 observer.set(lambda done, total: done and print("measuring", flush=True))
 pqlab.tls("x25519", "Ed25519", n=1_000_000, rounds=1000, host=sys.argv[1])
 """
@@ -47,8 +49,9 @@ def gone(processes):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
-def test_a_stopped_kernel_leaves_nothing_that_clean_does_not_remove(host, how):
-    kernel = python("-c", MEASURE, host.name)
+def test_a_stopped_kernel_keeps_its_rows_and_leaves_nothing_that_clean_does_not_remove(host, how, tmp_path):
+    (tmp_path / "toolbox").symlink_to(toolbox.store())
+    kernel = python("-c", MEASURE, host.name, PQLAB_CACHE=str(tmp_path))
     assert kernel.stdout.readline() == "measuring\n"
     mark, children = owner.mark(kernel.pid), psutil.Process(kernel.pid).children(recursive=True)
     made = len(leftovers(host, mark))
@@ -61,10 +64,20 @@ def test_a_stopped_kernel_leaves_nothing_that_clean_does_not_remove(host, how):
     if how == signal.SIGKILL:
         list(pqlab.checkup.clean(host.name))
     else:
-        folder = re.search(r"are kept: pqlab.load\('(.*)'\)", errors)[1]
-        assert (pqlab.load(folder)["status"] == "ok").sum() > 0
-        shutil.rmtree(folder)
+        assert f"are kept: pqlab.load('{tmp_path}/unfinished/" in errors
     assert leftovers(host, mark) == []
+    kept = pqlab.load(tmp_path / "unfinished")
+    assert (kept["status"] == "ok").sum() > 0
+    assert pqlab.results.manifests(kept)[0]["warnings"][-1].startswith("Unfinished")
+
+
+def test_a_call_that_ends_leaves_no_copy(local, tmp_path, monkeypatch):
+    (tmp_path / "toolbox").symlink_to(toolbox.store())
+    monkeypatch.setenv("PQLAB_CACHE", str(tmp_path))
+    monkeypatch.setattr("pqlab.layers.run.COPY_EVERY_S", 0)
+    samples = pqlab.tls("x25519", "Ed25519", n=4, rounds=2, host=local)
+    assert list((tmp_path / "unfinished").iterdir()) == []
+    assert "Unfinished" not in str(pqlab.results.manifests(samples)[0]["warnings"])
 
 
 def test_clean_leaves_what_is_another_users(docker_host):

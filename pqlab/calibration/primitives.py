@@ -47,7 +47,8 @@ print(json.dumps([reference.stdout.read(), share, [(at / seconds, calls) for at,
 def _turn(box: hosts.Endpoint, scheme: Scheme, name: str) -> dict[str, float]:
     """Our time over the reference's, for each operation that it times."""
     liboqs, role = scheme.implementation == "liboqs", scheme.algorithm.role
-    theirs = ["speed_kem" if role == "group" else "speed_sig", "-d"] if liboqs else "openssl speed -mr -seconds".split()
+    program = "speed_kem" if role == "group" else "speed_sig"
+    theirs = [program, "-d"] if liboqs else ["openssl", "speed", "-mr", "-seconds"]
     ours = [TIMER, "time", *scheme.arguments(_MESSAGE_BYTES[scheme.implementation]), "20", "5", "20", "5"]
     job = json.dumps([[*theirs, "1", name], ours])
     text, share, batches = json.loads(box.run(["python3", "-IS", "-c", _TOGETHER], job, cpus=box.cpus[:1]).stdout)

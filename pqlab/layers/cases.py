@@ -71,6 +71,12 @@ class Case:
         }
 
 
+def described(columns: dict[str, Any], *more: str) -> dict[str, Any]:
+    """A case's columns or a row, without the options that only `pqlab.tls` has."""
+    kept = ["group", "signature", "implementation", "provider", "signature_provider", *more]
+    return {name: columns[name] for name in (*kept, "round", "warmup", "status", "error") if name in columns}
+
+
 def implementation(provider: str) -> str:
     return _IMPLEMENTATIONS.get(provider, provider)
 

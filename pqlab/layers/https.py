@@ -17,8 +17,8 @@ from pqlab.errors import InputError
 from pqlab.hosts import Host
 from pqlab.layers import cases, packets
 from pqlab.layers import target as targets
-from pqlab.layers.cases import Setup
-from pqlab.layers.load import SIZES, TIMES, WIRE, Page, Session, described, round_bytes
+from pqlab.layers.cases import Setup, described
+from pqlab.layers.load import SIZES, TIMES, WIRE, Page, Session, round_bytes
 from pqlab.layers.run import Run, count, names, split
 from pqlab.stats import arms, phases
 
@@ -152,12 +152,13 @@ def https(
 
     columns: dict[str, Any] = {"server": "target" if aim else "nginx", "timeout_ms": float(settings["timeout_ms"])}
     parameters = {"rate_per_s": rates, "requests": list(counts.values()), "rounds": rounds, **columns}
-    parameters |= {"backend": ways, "body_bytes": sizes, "cases": [described(case.columns()) for case in matrix]}
+    parameters |= {"backend": ways, "body_bytes": sizes}
+    parameters |= {"cases": [described(case.columns(), "cipher") for case in matrix]}
     parameters |= {"links": [each.to_dict() for each in every_link]}
 
     def left_out(setup: Setup, fixed: dict[str, Any]) -> list[dict[str, Any]]:
         return [
-            described(row) | fixed | {"backend": way, "body_bytes": size, "rate_per_s": rate}
+            described(row, "cipher") | fixed | {"backend": way, "body_bytes": size, "rate_per_s": rate}
             for row, (way, size), rate in itertools.product(setup.unsupported, variants, rates)
         ]
 
@@ -184,5 +185,5 @@ def https(
                 Session(measuring, setup, client, server, pages, fixed, pace, keep=folder).measure(shares)
         packets.report(measuring)
     if len(rates) == 1:
-        _warn_of_load(measuring, measuring._collect(COLUMNS))
+        _warn_of_load(measuring, measuring.rows(COLUMNS))
     return measuring.samples("total_ms", columns=COLUMNS)

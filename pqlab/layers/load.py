@@ -17,7 +17,7 @@ import pandas as pd
 from pqlab.hosts import Endpoint, Process
 from pqlab.layers import nginx, packets, probe, slices
 from pqlab.layers import target as targets
-from pqlab.layers.cases import Case, Setup
+from pqlab.layers.cases import Case, Setup, described
 from pqlab.layers.probe import Record
 from pqlab.layers.run import Run
 from pqlab.stats import phases
@@ -192,7 +192,7 @@ class Session:
                 error = slices.disagreement(record, seen) or ""
             status = "failed" if error else "ok"
 
-        row = described(case.columns()) | self.columns | {"backend": page.backend, "body_bytes": page.body_bytes}
+        row = described(case.columns(), "cipher") | self.columns | {"backend": page.backend, "body_bytes": page.body_bytes}
         row |= {"rate_per_s": made.rate_per_s, "round": made.round, "warmup": record["warmup"]}
         row |= {"status": status, "error": error, "late_ms": record["late_ns"] / 1e6}
         row |= {name: seen[name] for name in WIRE if name in seen}
@@ -203,12 +203,6 @@ class Session:
             if not self.server:
                 self.chosen[page] = targets.chosen(case, record)
         return row
-
-
-def described(columns: Mapping[str, Any]) -> dict[str, Any]:
-    kept = ["group", "signature", "implementation", "provider", "signature_provider", "cipher"]
-    kept += ["round", "warmup", "status", "error"]
-    return {name: columns[name] for name in kept if name in columns}
 
 
 def _cpu_seconds(servers: Mapping[str, list[Process]]) -> dict[str, float]:

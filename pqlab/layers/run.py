@@ -6,11 +6,13 @@ import numbers
 import os
 import re
 import secrets
+import shutil
 import sys
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -24,6 +26,7 @@ from pqlab.hosts import Endpoint, Host
 from pqlab.progress import observer
 
 COMMON = ["run", "measurement", "layer", "host", "arch", "emulated", "round", "warmup", "status", "error"]
+COPY_EVERY_S = 30.0  # how often a long call saves its rows, in case its process is killed
 
 
 def count(value: Any, name: str, limit: int = 10_000_000, least: int = 1) -> int:
@@ -78,6 +81,8 @@ class Run:
         self._parts: list[pd.DataFrame] = []
         self._done = 0
         self._bar: Any = None
+        self._unfinished = paths.cache() / "unfinished" / self.id
+        self._copy: Path | None = None
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -90,6 +95,7 @@ class Run:
                 bar = tqdm(total=self.total, desc=self.layer, unit="", leave=False, disable=quiet, mininterval=0.5)
                 self._bar = stack.enter_context(bar)
             self._started = time.time()
+            self._copy_due = time.monotonic() + COPY_EVERY_S
             self._stack = stack.pop_all()
         return self
 
@@ -97,18 +103,31 @@ class Run:
         self._stack.close()
         self._ended = time.time()
         if error is None or not self._parts:
+            shutil.rmtree(self._unfinished, ignore_errors=True)
             return
-        self._warnings.append(f"Unfinished: {self._done} of {self.total} attempts were made.")
-        vars(error)["samples"] = samples = self._collect(())
+        vars(error)["samples"] = samples = self._so_far()
         try:
-            folder = results.save(samples, paths.cache() / "unfinished" / self.id)
-            kept = f"The {self._done} attempts made so far are kept: pqlab.load({str(folder)!r})."
+            kept = f"The {self._done} attempts made so far are kept: pqlab.load({str(self._save(samples))!r})."
         except (OSError, pqlab.LabError) as reason:
             kept = f"The {self._done} attempts made so far could not be saved: {reason}"
         if isinstance(error, HostError):
             error.args = (f"{error} {kept}",)
         else:
             print(kept, file=sys.stderr)
+
+    def _so_far(self) -> pd.DataFrame:
+        self._ended = time.time()
+        samples, manifest = self.rows(), self._manifest()
+        manifest["warnings"].append(f"Unfinished: {self._done} of {self.total} attempts were made.")
+        results.register(manifest)
+        return samples
+
+    def _save(self, samples: pd.DataFrame) -> Path:
+        """Stores them in place of the last copy."""
+        older, self._copy = self._copy, results.save(samples, self._unfinished)
+        if older:
+            shutil.rmtree(older, ignore_errors=True)
+        return self._copy
 
     def describe(self, **endpoints: Endpoint) -> None:
         self._endpoints |= {role: endpoint.facts | {"cpus": endpoint.cpus} for role, endpoint in endpoints.items()}
@@ -133,6 +152,10 @@ class Run:
             self._parts.append(part)
             counted = len(part) - int(part["warmup"].sum())
         self._done += counted
+        if counted and (started := time.monotonic()) >= self._copy_due:
+            with contextlib.suppress(OSError, pqlab.LabError):  # a full cache need not stop the measuring
+                self._save(self._so_far())
+            self._copy_due = started + max(COPY_EVERY_S, 200 * (time.monotonic() - started))
         if watch := observer.get():
             watch(self._done, self.total)
         else:
@@ -141,7 +164,7 @@ class Run:
 
     def samples(self, metric: str, columns: Sequence[str] = ()) -> pd.DataFrame:
         """All rows, with at least `columns`. Gives the run's warnings, those on the noise in `metric` among them."""
-        samples = self._collect([*columns, metric])
+        samples = self.rows([*columns, metric])
         for text in pqlab.stats.noise_warnings(samples, metric):
             self.warn(text)
         results.register(self._manifest())
@@ -149,11 +172,11 @@ class Run:
             warnings.warn(text, LabWarning, stacklevel=3)
         return samples
 
-    def _collect(self, columns: Sequence[str]) -> pd.DataFrame:
+    def rows(self, columns: Sequence[str] = ()) -> pd.DataFrame:
+        """The rows so far, with at least `columns`."""
         samples = pd.concat(self._parts, ignore_index=True) if self._parts else pd.DataFrame()
         samples = samples.reindex(columns=list(dict.fromkeys([*COMMON, *columns, *samples.columns])))
         facts = self._endpoints.values()
-        results.register(self._manifest())
         return samples.assign(
             run=self.label,
             measurement=self.id,

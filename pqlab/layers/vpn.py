@@ -20,7 +20,7 @@ from pqlab import link as links
 from pqlab.errors import HostError, InputError
 from pqlab.hosts import Endpoint, Host, Process
 from pqlab.layers import cases, packets, probe
-from pqlab.layers.cases import Case, Setup
+from pqlab.layers.cases import Case, Setup, described
 from pqlab.layers.probe import Record
 from pqlab.layers.run import Run, count, names, split
 from pqlab.layers.target import positive
@@ -47,13 +47,7 @@ class _Service:
     number: int
 
     def columns(self) -> dict[str, Any]:
-        return _described(self.case.columns()) | {"transport": self.transport}
-
-
-def _described(columns: dict[str, Any]) -> dict[str, Any]:
-    kept = ["group", "signature", "implementation", "provider", "signature_provider"]
-    kept += ["round", "warmup", "status", "error"]
-    return {name: columns[name] for name in kept if name in columns}
+        return described(self.case.columns()) | {"transport": self.transport}
 
 
 def match(attempts: list[Record], connections: list[Record]) -> list[Record | None]:
@@ -248,7 +242,7 @@ def vpn(
     folder = packets.keeping(keep)
 
     parameters = {"n": n, "rounds": len(shares), "transport": transports, "timeout_s": timeout_s}
-    parameters |= {"cases": [_described(case.columns()) for case in matrix]}
+    parameters |= {"cases": [described(case.columns()) for case in matrix]}
     parameters |= {"links": [each.to_dict() for each in every_link]}
     with Run("vpn", host, parameters, label=run, seed=seed, total=n * servers * len(every_link)) as measuring:
         for each in every_link:
@@ -261,7 +255,7 @@ def vpn(
                 setup = Setup(matrix if host.can_tunnel else [], client, server)
                 left_out = setup.unsupported if host.can_tunnel else [_no_tunnel(case, host) for case in matrix]
                 measuring.add(
-                    [_described(row) | columns | {"transport": how} for row in left_out for how in transports]
+                    [described(row) | columns | {"transport": how} for row in left_out for how in transports]
                 )
                 services = [
                     _Service(case, how, server.ports[number], number)
