@@ -192,7 +192,8 @@ class Session:
                 error = slices.disagreement(record, seen) or ""
             status = "failed" if error else "ok"
 
-        row = described(case.columns(), "cipher") | self.columns | {"backend": page.backend, "body_bytes": page.body_bytes}
+        row = described(case.columns(), "cipher") | self.columns
+        row |= {"backend": page.backend, "body_bytes": page.body_bytes}
         row |= {"rate_per_s": made.rate_per_s, "round": made.round, "warmup": record["warmup"]}
         row |= {"status": status, "error": error, "late_ms": record["late_ns"] / 1e6}
         row |= {name: seen[name] for name in WIRE if name in seen}

@@ -254,9 +254,7 @@ def vpn(
                 measuring.describe(client=client, server=server)
                 setup = Setup(matrix if host.can_tunnel else [], client, server)
                 left_out = setup.unsupported if host.can_tunnel else [_no_tunnel(case, host) for case in matrix]
-                measuring.add(
-                    [described(row) | columns | {"transport": how} for row in left_out for how in transports]
-                )
+                measuring.add([described(row) | columns | {"transport": how} for row in left_out for how in transports])
                 services = [
                     _Service(case, how, server.ports[number], number)
                     for number, (case, how) in enumerate(itertools.product(setup.cases, transports))
