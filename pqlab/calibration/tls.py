@@ -6,6 +6,7 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from pqlab import hosts, shaping
 from pqlab.calibration import Figure
@@ -61,7 +62,8 @@ def _peers(host: Host, n: int) -> dict[str, float]:
         case, port = setup.cases[0], server.ports[0]
         files = setup.credentials(case)
         each = (case, files, setup.schemes(case), port)
-        pace = {"spin_ns": SPIN_NS} if host.can_shape and client.facts["own_core"] else {}  # as pqlab.tls sets it
+        spins = host.can_shape and client.facts["own_core"]  # as pqlab.tls decides
+        pace: dict[str, Any] = {"spin_ns": SPIN_NS} if spins else {}
         asking = probe.plan([probe.client_config(*each)], [0] * (_BLOCK + 1), address=server.address, **pace)
         answering = probe.plan([probe.server_config(*each)], **pace)
         server.put("client.plan", asking)
@@ -89,6 +91,7 @@ def _peers(host: Host, n: int) -> dict[str, float]:
     if not (made := re.search(r"(\d+) connections in", output)):
         raise HostError(f"openssl s_time made no connections: {output[-300:]}")
     return {
+        "handshake_ms": statistics.median(wire for wire, _ in blocks),
         "floor_ms": statistics.median(floor for _, floor in blocks),
         "floor_ratio": statistics.median(wire / floor for wire, floor in blocks),
         "s_time_per_s": int(made[1]) / seconds,  # by the wall clock; its own figure divides by CPU time
@@ -106,7 +109,6 @@ def _ours(host: Host, n: int) -> dict[str, float]:
     medians = both.assign(cpu_ms=both["client_cpu_ms"] + both["server_cpu_ms"]).groupby("traced")
     untraced, traced = medians[["handshake_ms", "cpu_ms"]].median().to_numpy()
     return {
-        "handshake_ms": plain["handshake_ms"].median(),
         "per_s": 1000 / plain["cycle_ms"].mean(),
         "call_per_s": n / seconds,
         "tracing_wall": traced[0] / untraced[0],
@@ -139,5 +141,5 @@ def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
         Figure("Sequential handshakes, s_time", median["s_time_per_s"], "per second"),
         Figure("Handshakes over a whole call", median["call_per_s"], "per second", note=f"n={n}, set-up included"),
         Figure("Median handshake", median["handshake_ms"], "ms", note=pair),
-        Figure("Median handshake in memory", median["floor_ms"], "ms"),
+        Figure("Median handshake in memory", median["floor_ms"], "ms", note="in turns with the row above"),
     ]
