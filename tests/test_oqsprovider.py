@@ -1,8 +1,11 @@
 """Against real oqs-provider modules, which are not part of the project. See docs/providers.md."""
 
+import contextlib
+import io
 import os
 import re
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,8 @@ from handshakes import MAKE_PEM, REQUEST, client_command, connect, expected, on_
 import pqlab
 from pqlab import algorithms, providers
 from pqlab.errors import HostError
+from pqlab.hosts import images
+from pqlab.hosts.docker import DockerHost
 
 OURS = {"OPENSSL_CONF": providers.CONFIG}
 OLD_CONFIG = """\
@@ -147,3 +152,30 @@ def test_its_algorithms_work_in_nginx_and_openvpn(extended, layer):
         (*pairs[0], "oqsprovider"),
         (*pairs[1], "pqlab"),
     }
+
+
+@contextlib.contextmanager
+def image_of(host, path, content):
+    """A host whose oqs-provider setting names an image with this one file."""
+    tar, member, image = io.BytesIO(), tarfile.TarInfo(path), f"pqlab-test-module:{os.getpid()}"
+    member.size = len(content)
+    with tarfile.open(fileobj=tar, mode="w") as archive:
+        archive.addfile(member, io.BytesIO(content))
+    images.import_tar(host.client, io.BytesIO(tar.getvalue()), image, host.arch)
+    try:
+        yield DockerHost("imaged", oqsprovider=image)
+    finally:
+        host.client.api.remove_image(image)
+
+
+def test_an_image_brings_the_module(module, docker_host):
+    with image_of(docker_host, "opt/openssl/lib64/ossl-modules/oqsprovider.so", module.read_bytes()) as host:
+        rows = pqlab.tls("x25519_bikel1", "Falcon-512", n=2, rounds=1, host=host)
+    assert set(zip(rows.status, rows.provider, rows.signature_provider, strict=True)) == {
+        ("ok", "oqsprovider", "oqsprovider")
+    }
+
+
+def test_an_image_without_the_module_is_named(docker_host):
+    with image_of(docker_host, "usr/lib/other.so", b"other") as host, pytest.raises(HostError, match="has no ossl-mod"):
+        host.module()

@@ -81,7 +81,6 @@ class Run:
         self._parts: list[pd.DataFrame] = []
         self._done = 0
         self._bar: Any = None
-        self._unfinished = paths.cache() / "unfinished" / self.id
         self._copy: Path | None = None
 
     def __enter__(self) -> Self:
@@ -103,7 +102,8 @@ class Run:
         self._stack.close()
         self._ended = time.time()
         if error is None or not self._parts:
-            shutil.rmtree(self._unfinished, ignore_errors=True)
+            if self._copy:
+                shutil.rmtree(self._copy.parent, ignore_errors=True)
             return
         vars(error)["samples"] = samples = self._so_far()
         try:
@@ -124,7 +124,7 @@ class Run:
 
     def _save(self, samples: pd.DataFrame) -> Path:
         """Stores them in place of the last copy."""
-        older, self._copy = self._copy, results.save(samples, self._unfinished)
+        older, self._copy = self._copy, results.save(samples, paths.cache() / "unfinished" / self.id)
         if older:
             shutil.rmtree(older, ignore_errors=True)
         return self._copy
