@@ -2,11 +2,11 @@
 
 import base64
 import html
+import io
 import json
 import math
 import re
 import warnings
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -125,12 +125,14 @@ class Book:
     def chart(self, chart: Any, name: str) -> None:
         """Show an altair chart as a PNG, which needs no network and no JavaScript. Its spec goes in the metadata."""
         import vl_convert
+        from PIL import Image
 
         from pqlab.charts import style
 
         spec = style.spec(chart)
-        png = _packed(vl_convert.vegalite_to_png(spec))
-        data = {"image/png": base64.b64encode(png).decode(), "text/plain": f"Chart: {name}"}
+        png = io.BytesIO()  # vl-convert hardly compresses, and notebooks keep their outputs
+        Image.open(io.BytesIO(vl_convert.vegalite_to_png(spec))).save(png, "PNG", optimize=True)
+        data = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": f"Chart: {name}"}
         # As one string: a notebook file would spend a line on every value of nested JSON.
         mark = {"kind": "chart", "name": name, "spec": json.dumps(spec, separators=(",", ":"))}
         display(_Output(data, {"pqlab": mark}))
@@ -162,16 +164,6 @@ def _folder_name(name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .+-]{0,99}", name) or name.endswith((".tmp", ".partial")):
         raise InputError(f"{name!r} cannot name a folder of results. Use letters, digits and hyphens.")
     return name
-
-
-def _packed(png: bytes) -> bytes:
-    """The same picture in a third of the bytes: vl-convert hardly compresses, and notebooks keep their outputs."""
-    chunks, at = [], 8
-    while at < len(png):
-        chunks.append(png[at : (at := at + 12 + int.from_bytes(png[at : at + 4]))])
-    pixels = b"IDAT" + zlib.compress(zlib.decompress(b"".join(c[8:-4] for c in chunks if c[4:8] == b"IDAT")), 9)
-    *head, end = (chunk for chunk in chunks if chunk[4:8] != b"IDAT")
-    return b"".join([png[:8], *head, (len(pixels) - 4).to_bytes(4), pixels, zlib.crc32(pixels).to_bytes(4), end])
 
 
 def _cell(value: Any) -> str:

@@ -3,7 +3,6 @@
 import difflib
 import math
 import numbers
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 
 from pqlab.errors import InputError
+from pqlab.spelling import fold
 
 DIRECTIONS = ("to_server", "to_client")
 ETHERNET_HEADER_BYTES = 14
@@ -119,7 +119,7 @@ class Link:
             if key != "bandwidth_mbit_per_s" or self.bandwidth_mbit_per_s is not None
         }
         clean["gilbert_elliott"] = _bursts(self.gilbert_elliott)
-        clean["direction"] = _key(self.direction)
+        clean["direction"] = fold(self.direction)
         clean["label"] = None if self.label is None else str(self.label).strip() or None
         if clean["direction"] not in ("both", *DIRECTIONS):
             raise InputError(f"direction is {self.direction!r}. Use both, to_client or to_server.")
@@ -196,10 +196,6 @@ class Link:
         }
 
 
-def _key(text: object) -> str:
-    return re.sub(r"[\s_-]+", "_", str(text).strip().lower())
-
-
 def _check_keys(given: Iterable[str], known: list[str], owner: str) -> None:
     for key in given:
         if key not in known:
@@ -226,7 +222,7 @@ def _bursts(value: Any) -> tuple[float, ...] | None:
     if value is None:
         return None
     if isinstance(value, Mapping):
-        named = {_key(key): pct for key, pct in value.items()}
+        named = {fold(key): pct for key, pct in value.items()}
         _check_keys(named, list(BURST_KEYS), "gilbert_elliott")
         value = [named[key] for key in BURST_KEYS if key in named]
     parts = value.replace(",", " ").split() if isinstance(value, str) else value
@@ -256,7 +252,7 @@ PRESETS = {
 
 
 def _preset(name: object) -> Link:
-    wanted = _key(name).replace("_", "-")
+    wanted = fold(name).replace("_", "-")
     if wanted not in PRESETS:
         near = [known for known in PRESETS if set(wanted.split("-")) & set(known.split("-")[-1:])]
         near = near or difflib.get_close_matches(wanted, PRESETS, n=1, cutoff=0.5)
@@ -289,7 +285,7 @@ def resolve(link: Any) -> Link:
         return _preset(link)
     if not isinstance(link, Mapping):
         raise InputError(f"{link!r} is not one link. Give a preset's name, a Link, or a mapping of its parameters.")
-    options = {_key(key): value for key, value in link.items()}
+    options = {fold(key): value for key, value in link.items()}
     _check_keys(options, [*(field.name for field in fields(Link)), "preset"], "A link")
     base = _preset(options.pop("preset", "ideal"))
     return Link(**{**base.to_dict(), "label": None, **options}) if options else base

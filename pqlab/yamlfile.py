@@ -1,10 +1,9 @@
 """The one reader for the YAML files that users write: studies and hosts."""
 
-import difflib
 import re
 import types
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -12,6 +11,7 @@ import pydantic
 import yaml
 
 from pqlab.errors import InputError
+from pqlab.spelling import fold, nearest
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # with aliases expanded
@@ -46,18 +46,6 @@ def refusal(path: str | Path, mistakes: Sequence[str]) -> InputError:
     """One error for all the mistakes in a file, a line each."""
     lines = [f"{path}: {mistake}" for mistake in mistakes[:20]]
     return InputError("\n".join(lines + ([f"... and {len(mistakes) - 20} more."] if len(mistakes) > 20 else [])))
-
-
-def fold(name: object) -> str:
-    """A name as keys are compared."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
-
-
-def nearest(name: object, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid value closest to `name`, or else all of them."""
-    folded = {fold(value): value for value in valid}
-    close = difflib.get_close_matches(fold(name), folded, n=1) or [key for key in folded if fold(name) in key]
-    return f"Did you mean {folded[close[0]]!r}?" if close else f"Choose from: {', '.join(folded.values()) or 'none'}."
 
 
 class _Loader(yaml.SafeLoader):

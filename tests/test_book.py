@@ -1,12 +1,13 @@
 import base64
+import io
 import json
 import warnings
-import zlib
 
 import numpy as np
 import pandas as pd
 import pytest
 import vl_convert
+from PIL import Image
 
 import pqlab
 from pqlab import book as module
@@ -94,11 +95,8 @@ def test_text_stays_text_and_bounds_are_shown(shown):
 def test_a_chart_is_a_small_png_with_its_spec(shown, samples):
     pqlab.Book("nb").chart(charts.distribution(samples, METRIC), "c")
     png, spec = base64.b64decode(shown[0].data["image/png"]), json.loads(shown[0].metadata["pqlab"]["spec"])
-    start = png.index(b"IDAT")
-    end = start + 4 + int.from_bytes(png[start - 4 : start])
-    width, height = int.from_bytes(png[16:20]), int.from_bytes(png[20:24])
-    assert len(zlib.decompress(png[start + 4 : end])) == height * (1 + 4 * width) and len(png) < 40_000
-    assert png[end : end + 4] == zlib.crc32(png[start:end]).to_bytes(4)
+    drawn = Image.open(io.BytesIO(vl_convert.vegalite_to_png(spec)))
+    assert Image.open(io.BytesIO(png)).tobytes() == drawn.tobytes() and len(png) < 40_000
     assert "Total (ms)" in vl_convert.vegalite_to_svg(spec)
 
 

@@ -38,6 +38,7 @@ def test_it_opens_with_no_toolbox(path, tmp_path, monkeypatch):
     executed = recorded.execute(path, {"stored": "recorded"}, tmp_path, "docker")
     assert shown(executed, "finding")
     assert not any(re.search(r"\bnan\b", text) for text in shown(executed, "finding"))
+    assert path.stem == "08-packets" or "<address>" not in executed  # saving has hidden no figure
     assert not list(tmp_path.glob("cache/toolbox/*"))
     if (recorded.RECORDED / path.stem).exists():
         assert any(text.startswith("Recorded run") for text in shown(executed, "warning"))

@@ -13,7 +13,7 @@ from pqlab.batch.notebook import Notebook
 from pqlab.errors import HostError, InputError, LabError
 from pqlab.hosts import Host
 from pqlab.layers.run import count, names
-from pqlab.yamlfile import fold, nearest
+from pqlab.spelling import fold, nearest
 
 ROLES = {"groups": "group", "signatures": "signature", "algorithms": None}
 _RESERVED = {

@@ -86,5 +86,5 @@ def _list(study: "Study", fleet: bool) -> None:
     print("This is modelled for a 2-core x86 machine, not measured, and leaves out building the toolbox.")
     if any(job.needs_full for job in study.jobs):
         print("The study needs the full liboqs set, which is built once, on first use.")
-    if any(job.parts and not job.notebook.layer for job in study.jobs):
+    if any(job.parts and job.seconds <= NOTEBOOK_S * len(job.parts) for job in study.jobs):
         print("The model does not know what some notebooks measure, and counts only their start.")

@@ -7,6 +7,7 @@ from typing import Any
 from pqlab import algorithms, link
 from pqlab.errors import InputError
 from pqlab.layers.run import names
+from pqlab.spelling import fold
 
 NOTEBOOK_S = 8.0  # the kernel, the endpoints and the charts
 
@@ -19,14 +20,20 @@ _WORK_MS = {
     "SNOVA": (3, 10, 25),
 }  # fmt: skip
 _RSA_KEY_MS = 200
+# Seconds for each benchmark of the calibration notebook, at full size.
+_TOPIC_S = {
+    "startup": 60, "tls": 100, "primitives": 140, "findings": 240, "model": 120, "links": 50,
+    "vpn": 10, "load": 340, "captures": 240, "storage": 40, "batch": 200, "overlap": 850,
+}  # fmt: skip
 
 
 def seconds(layer: str | None, values: dict[str, Any]) -> float:
     """The measuring time of one call with these arguments."""
-    if layer is None:
-        return 0.0
     n, rounds = values.get("n") or 100, values.get("rounds") or 20
     try:
+        if layer is None:
+            topics = {fold(topic) for topic in names(values.get("topics") or "?")}
+            return n / 100 * sum(time_s for topic, time_s in _TOPIC_S.items() if topics & {topic, "all"})
         if layer == "primitives":
             return _primitives(values, n)
         pairs = list(itertools.product(names(values.get("groups") or "?"), names(values.get("signatures") or "?")))

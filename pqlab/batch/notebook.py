@@ -11,7 +11,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from pqlab import paths
 from pqlab.errors import InputError
-from pqlab.yamlfile import fold, nearest
+from pqlab.spelling import fold, nearest
 
 LAYERS = ("primitives", "tls", "https", "vpn")
 MAX_BYTES = 100_000_000

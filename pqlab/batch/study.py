@@ -18,7 +18,7 @@ from pqlab import paths, yamlfile
 from pqlab.batch import checks, cost
 from pqlab.batch.notebook import Notebook, find
 from pqlab.errors import InputError
-from pqlab.yamlfile import fold, nearest
+from pqlab.spelling import fold, nearest
 
 MAX_JOBS = 1000  # notebook executions: matrix cells × parts × hosts
 PART_S = 1200  # a job that should take longer is split, so that a crash loses little

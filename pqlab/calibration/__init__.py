@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
-from pqlab import yamlfile
 from pqlab.errors import InputError, LabWarning
 from pqlab.layers.run import names
+from pqlab.spelling import fold, nearest
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Figure:
 def run(topics: str | Sequence[str] = "all", *, host: str | None = None, scale: float = 1.0) -> pd.DataFrame:
     """The figures of these benchmarks, as a table. `scale` shrinks the sample counts; the targets are for 1."""
     known = [module.name for module in pkgutil.iter_modules(__path__)]
-    chosen = [yamlfile.fold(topic) for topic in names(topics)]
+    chosen = [fold(topic) for topic in names(topics)]
     for topic in set(chosen) - {*known, "all"}:
-        raise InputError(f"There is no benchmark {topic!r}. {yamlfile.nearest(topic, known)}")
+        raise InputError(f"There is no benchmark {topic!r}. {nearest(topic, known)}")
     if not 0 < scale <= 10:
         raise InputError(f"The scale must be above 0 and at most 10, not {scale}.")
     verdicts, rows = {True: "met", False: "missed", None: ""}, []
@@ -44,5 +44,5 @@ def run(topics: str | Sequence[str] = "all", *, host: str | None = None, scale: 
         with warnings.catch_warnings():  # the benchmarks provoke noise and overload on purpose
             warnings.simplefilter("ignore", LabWarning)
             figures = importlib.import_module(f"{__name__}.{topic}").measure(host=host, scale=scale)
-        rows += [{"topic": topic, **asdict(each), "target": verdicts[each.met], "scale": scale} for each in figures]
+        rows += [{"topic": topic, **asdict(each), "verdict": verdicts[each.met], "scale": scale} for each in figures]
     return pd.DataFrame(rows).astype({"value": float, "low": float, "high": float})

@@ -13,6 +13,7 @@ from pqlab import yamlfile
 from pqlab.errors import InputError
 from pqlab.hosts.base import Host
 from pqlab.hosts.local import LocalHost
+from pqlab.spelling import fold, nearest
 
 
 class Entry(pydantic.BaseModel):
@@ -62,9 +63,9 @@ class Hosts(pydantic.RootModel[dict[str, Entry]]):
     def _names(self) -> "Hosts":
         taken = {"docker", "local", "inside"}
         for name in self.root:
-            if yamlfile.fold(name) in taken or "->" in name:
+            if fold(name) in taken or "->" in name:
                 raise ValueError(f"{name}: is built in, is given twice or holds '->'. Choose another name.")
-            taken.add(yamlfile.fold(name))
+            taken.add(fold(name))
         return self
 
 
@@ -87,10 +88,10 @@ def host(wanted: str, built_in: Sequence[str]) -> Host:
     from pqlab.hosts.docker import DockerHost
 
     path, entries = find(), read()
-    name = next((name for name in entries if yamlfile.fold(name) == yamlfile.fold(wanted)), None)
+    name = next((name for name in entries if fold(name) == fold(wanted)), None)
     if path is None or name is None:
         where = f"in {path}" if path else "and no hosts.yaml here"
-        raise InputError(f"There is no host {wanted!r} {where}. {yamlfile.nearest(wanted, [*entries, *built_in])}")
+        raise InputError(f"There is no host {wanted!r} {where}. {nearest(wanted, [*entries, *built_in])}")
     entry = entries[name]
     module = entry.oqsprovider
     if module and module.endswith(".so"):
