@@ -154,6 +154,11 @@ def test_a_split_job_is_reported_whole_and_text_stays_text(lab):
     assert not any(str(lab.folder) in text or sys.prefix in text for text in notebooks)
 
 
+def test_a_study_without_medians_prints_its_findings(lab):
+    lab.study(["a"], "import pqlab\nbook = pqlab.Book('own', out=out)\nbook.finding('Met.')\nbook.warning('Noisy.')")
+    assert "\nMet.\nWarning: Noisy.\n" in lab.run()
+
+
 def test_signals_lose_no_finished_job_and_repeat_none(lab):
     import pandas as pd
 

@@ -57,10 +57,11 @@ def _execute(study: "Study", out: Path | None, scheduler: str | None) -> bool:
 
     with runner.run(study, out, scheduler) as outcome:
         gathered = summary.gather(outcome)
-        print(summary.text(gathered.table))
+        jobs = report.finished(outcome, gathered)
+        print(summary.text(gathered.table) if len(gathered.table) else report.text(jobs))
         for title, reason in outcome.failures.items():
             print(f"Not finished: {title}: {reason}", file=sys.stderr)
-        print(f"Report: {report.write(outcome, gathered)}")
+        print(f"Report: {report.write(outcome, gathered, jobs)}")
     if outcome.failures:
         count = f"{len(outcome.failures)} of {len(outcome.works)}"
         print(f"{count} jobs did not finish. The same command tries them again.", file=sys.stderr)

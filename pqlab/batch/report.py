@@ -18,13 +18,24 @@ SHOWN_ROWS = 200
 _FORMATS = {"csv": "CSV", "tex": "LaTeX", "svg": "SVG", "pdf": "PDF"}
 
 
-def write(outcome: Outcome, summary: Summary) -> Path:
+def finished(outcome: Outcome, summary: Summary) -> list[dict[str, Any]]:
+    """What each finished job showed, with its provenance."""
+    return [_job(outcome, work, summary) for work in outcome.works if work.title not in outcome.failures]
+
+
+def text(jobs: list[dict[str, Any]]) -> str:
+    """The findings and warnings, for a study that has no medians to print."""
+    findings = [line for job in jobs for line in job["found"].findings]
+    warnings = [f"Warning: {line}" for job in jobs for line in job["found"].warnings]
+    return "\n".join(["", *findings, *warnings, ""])
+
+
+def write(outcome: Outcome, summary: Summary, jobs: list[dict[str, Any]]) -> Path:
     root = outcome.folder.path
-    jobs = [_job(outcome, work, summary) for work in outcome.works if work.title not in outcome.failures]
     warnings: dict[str, list[str]] = {}
     for job in jobs:
-        for text in dict.fromkeys(job["found"].warnings):
-            warnings.setdefault(text, []).append(job["title"])
+        for warning in dict.fromkeys(job["found"].warnings):
+            warnings.setdefault(warning, []).append(job["title"])
     medians = None
     if len(summary.table):
         medians = harvest.table(summary.table, "Medians and their 95% intervals", root, "tables/medians")
