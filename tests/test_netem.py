@@ -19,17 +19,17 @@ pytestmark = pytest.mark.on_request
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "veth", "bridge", "sch_netem"]
 INIT = """#!/busybox sh
 set -e
-/busybox mkdir -p /bin /lower /changes /root
+/busybox mkdir -p /bin /lower /changes /guest
 /busybox --install -s /bin
 for module in /modules/*; do insmod $module; done
 mount -t 9p -o trans=virtio,version=9p2000.L,ro,cache=loose,msize=512000 machine /lower
 mount -t tmpfs tmpfs /changes
 mkdir /changes/upper /changes/work
-mount -t overlay -o lowerdir=/lower,upperdir=/changes/upper,workdir=/changes/work overlay /root
-mount -t proc proc /root/proc
-mount -t sysfs sysfs /root/sys
-mount -t devtmpfs dev /root/dev
-exec switch_root /root /usr/bin/env {command}
+mount -t overlay -o lowerdir=/lower,upperdir=/changes/upper,workdir=/changes/work overlay /guest
+mount -t proc proc /guest/proc
+mount -t sysfs sysfs /guest/sys
+mount -t devtmpfs dev /guest/dev
+exec switch_root /guest /usr/bin/env {command}
 """
 
 
