@@ -252,11 +252,22 @@ def test_the_shape_of_the_file_changes_nothing(read, both, plain, shape):
     same(read(SHAPES[shape](both)), plain)
 
 
-def test_ipv6_other_ports_and_microseconds(read, both, plain):
+def test_ipv6_other_ports_and_microseconds(read, both):
+    plain = read(pcaps.pcap([(time, ip[:4] + bytes(2) + ip[6:]) for time, ip in both]))  # like IPv6, without IP ids
     moved = [(time, pcaps.ipv6(pcaps.with_ports(ip, lambda port: 65535 - port))) for time, ip in both]
     rows = read(pcaps.pcap(moved, 276, tick=1000))
     same(rows, plain, ignore=["_port", "_address", "wire_bytes"], within=0.002)
     assert rows["server_address"].str.startswith("fd00:").all()
+
+
+def test_an_overtaken_packet_is_told_from_a_retransmission_by_its_ip_id(read, both, plain):
+    row = plain.iloc[0]
+    packets = connection(both, row)
+    first, second, *_ = [(t, ip) for t, ip in packets if pcaps.payload(ip) and pcaps.ports(ip)[0] == row.server_port]
+    packets[packets.index(first)] = (second[0] + 1, first[1])
+    shapes = packets, [(time, pcaps.ipv6(ip)) for time, ip in packets]
+    old, new = (read(pcaps.pcap(shape))["server_retransmissions"][0] for shape in shapes)
+    assert old == row.server_retransmissions < new
 
 
 def test_reused_ports(read, both, plain):
