@@ -1,16 +1,16 @@
 """What post-quantum cryptography costs, layer by layer."""
 
 import importlib
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
+
+from pqlab import aliases, schema
 
 __version__ = "0.1.0"
 
 # Imported on first use: a first cell should not wait for statsmodels and altair.
 _HOMES = {
-    "primitives": "layers.primitives",
-    "tls": "layers.tls",
-    "https": "layers.https",
-    "vpn": "layers.vpn",
+    **{name: f"layers.{name}" for name, layer in schema.LAYERS.items() if layer.notebook},
     "analyze": "capture",
     "Link": "link",
     "load": "results",
@@ -18,12 +18,32 @@ _HOMES = {
     "to_csv": "results",
     "summarize": "stats",
     "compare": "stats",
-    "Book": "book",
-    "doctor": "checkup",
+    "Book": "notebook.book",
+    "doctor": "hosts.doctor",
     "LabError": "errors",
     "LabWarning": "errors",
 }
-__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from pqlab.capture import analyze as analyze
+    from pqlab.errors import LabError as LabError
+    from pqlab.errors import LabWarning as LabWarning
+    from pqlab.hosts.doctor import doctor as doctor
+    from pqlab.layers.https import https as https
+    from pqlab.layers.primitives import primitives as primitives
+    from pqlab.layers.tls import tls as tls
+    from pqlab.layers.vpn import vpn as vpn
+    from pqlab.link import Link as Link
+    from pqlab.notebook.book import Book as Book
+    from pqlab.results import load as load
+    from pqlab.results import save as save
+    from pqlab.results import to_csv as to_csv
+    from pqlab.stats import compare as compare
+    from pqlab.stats import summarize as summarize
+else:
+    __all__ = list(_HOMES)
+
+sys.meta_path.insert(0, aliases.Finder())
 
 
 def __getattr__(name: str) -> Any:
@@ -38,11 +58,11 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)
 
 
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext pqlab` adds the `%%toolbox` cell magic."""
-    from pqlab.magic import toolbox
+    from pqlab.notebook.magic import toolbox
 
     shell.register_magic_function(toolbox, "cell")

@@ -11,8 +11,9 @@ from typing import Annotated
 import typer
 
 import pqlab
-from pqlab import hosts, paths
+from pqlab import hosts
 from pqlab.batch.command import run
+from pqlab.common import paths
 from pqlab.errors import InputError, LabError
 from pqlab.hosts import transfer
 from pqlab.hosts.shell import run as run_in_toolbox
@@ -88,13 +89,17 @@ def shell(
 @app.command()
 def clean(host: HostName = None) -> None:
     """Remove what this user's dead runs left behind."""
-    print("\n".join(pqlab.checkup.clean(host)) or "Nothing to clean.")
+    from pqlab.hosts import doctor as checks
+
+    print("\n".join(checks.clean(host)) or "Nothing to clean.")
 
 
 @app.command()
 def record(notebooks: Annotated[list[str] | None, typer.Argument()] = None, host: HostName = None) -> None:
     """In a checkout: measure again the recorded runs and the outputs of these notebooks (by number), or of all."""
-    pqlab.recorded.renew(notebooks or [], host)
+    from pqlab.batch.renew import renew
+
+    renew(notebooks or [], host)
 
 
 @toolbox.command()

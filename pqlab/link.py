@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from pqlab.common.spelling import fold
 from pqlab.errors import InputError
-from pqlab.spelling import fold
 
 DIRECTIONS = ("to_server", "to_client")
 ETHERNET_HEADER_BYTES = 14

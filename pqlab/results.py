@@ -16,7 +16,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pqlab import __version__, privacy
+from pqlab import __version__
+from pqlab.common import privacy
 from pqlab.errors import InputError
 
 FORMAT = "pqlab-run"

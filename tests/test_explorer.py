@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import pqlab
 from pqlab.batch import study
-from pqlab.widgets import LAYERS, Explorer
+from pqlab.notebook.widgets import LAYERS, Explorer
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 

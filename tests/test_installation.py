@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import pqlab
-from pqlab import paths
+from pqlab.common import paths
 from pqlab.hosts import images, toolbox
 from pqlab.hosts.docker import DockerHost
 

@@ -9,9 +9,10 @@ import pytest
 import yaml
 from scipy import stats
 
-from pqlab import Link, losses, meter
+from pqlab import Link
 from pqlab.errors import InputError
 from pqlab.link import PRESETS, Way, resolve, resolve_all, sweep
+from pqlab.measure.network import link_check, loss_intervals
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_flows_are_independent_only_under_random_loss_without_a_bottleneck():
 
 @pytest.mark.parametrize(("packets", "pct"), [(100, 0), (100, 100), (3000, 0.1), (2048, 10), (50, 60)])
 def test_random_loss_is_binomial(packets, pct):
-    low, high = losses.loss_interval(Way(loss_pct=pct).chain, packets, 0.99)
+    low, high = loss_intervals.loss_interval(Way(loss_pct=pct).chain, packets, 0.99)
     assert [round(end * packets / 100) for end in (low, high)] == list(stats.binom.interval(0.99, packets, pct / 100))
 
 
@@ -110,10 +111,10 @@ def test_intervals_cover_simulated_trains_as_often_as_they_claim(chain):
     for row in lost:
         row[:] = rng.random(trains) < np.where(bad, chain[2], chain[3])
         bad ^= rng.random(trains) < np.where(bad, chain[1], chain[0])
-    bursts = np.array([losses.count_bursts(train) for train in lost.T])
+    bursts = np.array([loss_intervals.count_bursts(train) for train in lost.T])
     for values, (low, high) in (
-        (100 * lost.mean(axis=0), losses.loss_interval(chain, packets, 0.9)),
-        (lost.sum(axis=0) / bursts, losses.burst_interval(chain, int(bursts.mean()), 0.9)),
+        (100 * lost.mean(axis=0), loss_intervals.loss_interval(chain, packets, 0.9)),
+        (lost.sum(axis=0) / bursts, loss_intervals.burst_interval(chain, int(bursts.mean()), 0.9)),
     ):
         assert 0.85 < np.mean((low <= values) & (values <= high)) < 0.95
 
@@ -121,6 +122,6 @@ def test_intervals_cover_simulated_trains_as_often_as_they_claim(chain):
 def test_random_loss_does_not_pass_for_bursty_loss_of_the_same_rate():
     way = {"packets": 20_000, "loss_pct": 20.0, "bursts": 3200, "mean_burst_packets": 1.25}
     measured = {"pings": 0, "meter_overruns": 0, "to_server": way, "to_client": way}
-    assert meter.discrepancies(Link(loss_pct=20), measured) == []
-    found = meter.discrepancies(Link(gilbert_elliott=(10, 50, 70, 10)), measured)
+    assert link_check.discrepancies(Link(loss_pct=20), measured) == []
+    found = link_check.discrepancies(Link(gilbert_elliott=(10, 50, 70, 10)), measured)
     assert [text.split(" was")[0] for text in found] == ["mean burst to the server", "mean burst to the client"]

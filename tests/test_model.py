@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import pqlab
-from pqlab import advice, charts, model
+from pqlab import charts
+from pqlab.analysis import advice, model
+from pqlab.analysis.timeline import Handshake, Message, Timeline
 from pqlab.errors import InputError
 from pqlab.link import Link
-from pqlab.timeline import Handshake, Message, Timeline
 
 pytestmark = pytest.mark.filterwarnings("ignore::pqlab.errors.LabWarning")
 NARROW = Link(rtt_ms=20, bandwidth_mbit_per_s=5, initial_window_segments=3)

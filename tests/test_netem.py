@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from pqlab import meter, paths
+from pqlab.common import paths
 from pqlab.link import resolve
+from pqlab.measure.network import link_check
 
 pytestmark = pytest.mark.on_request
 
@@ -106,7 +107,7 @@ def test_netem_delays(found):
 def test_netem_and_the_relay_lose_packets_as_the_model_says(found, name):
     measured = found[name]["measured"]
     assert measured["to_client"]["bursts"] > 100 and not measured["meter_overruns"]
-    assert meter.discrepancies(resolve(found[name]["asked"]), measured | {"pings": 0}) == []
+    assert link_check.discrepancies(resolve(found[name]["asked"]), measured | {"pings": 0}) == []
 
 
 def test_netem_limits_bandwidth_and_carries_tcp(found):

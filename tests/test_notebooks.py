@@ -6,7 +6,8 @@ import re
 import nbformat
 import pytest
 
-from pqlab import paths, recorded
+from pqlab.batch import renew
+from pqlab.common import paths
 
 every_notebook = pytest.mark.parametrize("path", sorted(paths.NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
 
@@ -35,22 +36,22 @@ def test_it_is_a_lesson_with_small_outputs(path):
 def test_it_opens_with_no_toolbox(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
-    executed = recorded.execute(path, {"stored": "recorded"}, tmp_path, "docker")
+    executed = renew.execute(path, {"stored": "recorded"}, tmp_path, "docker")
     assert shown(executed, "finding")
     assert not any(re.search(r"\bnan\b", text) for text in shown(executed, "finding"))
     assert path.stem == "08-packets" or "<address>" not in executed  # saving has hidden no figure
     assert not list(tmp_path.glob("cache/toolbox/*"))
-    if (recorded.RECORDED / path.stem).exists():
+    if (renew.RECORDED / path.stem).exists():
         assert any(text.startswith("Recorded run") for text in shown(executed, "warning"))
 
 
 @pytest.mark.on_request
 @every_notebook
 def test_it_measures(path, local, tmp_path):
-    executed = recorded.execute(path, {"out": str(tmp_path)}, tmp_path, local.name)
+    executed = renew.execute(path, {"out": str(tmp_path)}, tmp_path, local.name)
     assert shown(executed, "finding")
     assert not any(text.startswith("Recorded run") for text in shown(executed, "warning"))
 
 
 def test_the_recorded_runs_are_small():
-    assert 0 < sum(path.stat().st_size for path in recorded.RECORDED.rglob("*")) < 10_000_000
+    assert 0 < sum(path.stat().st_size for path in renew.RECORDED.rglob("*")) < 10_000_000

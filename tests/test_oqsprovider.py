@@ -12,9 +12,9 @@ import pytest
 from handshakes import MAKE_PEM, REQUEST, client_command, connect, expected, on_the_wire, server_command, serving
 
 import pqlab
-from pqlab import algorithms, providers
+from pqlab import algorithms
 from pqlab.errors import HostError
-from pqlab.hosts import images
+from pqlab.hosts import images, providers
 from pqlab.hosts.docker import DockerHost
 
 OURS = {"OPENSSL_CONF": providers.CONFIG}

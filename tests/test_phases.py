@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pqlab.layers import slices
-from pqlab.stats import phases
+from pqlab.analysis import phases
+from pqlab.layers.https import stamps
 
 # Medians of Gomez-Cambronero et al., Tables 2 and 5, with a 4 KB body.
 MEDIANS = {
@@ -67,21 +67,21 @@ def test_the_rate_reached_sees_a_queue_and_ignores_delay_and_stragglers():
     started = np.arange(100) * 10**7
 
     def reached(answered):
-        return slices.rates(started, answered, 100)["reached_per_s"]
+        return stamps.rates(started, answered, 100)["reached_per_s"]
 
     assert reached(started + 10**9) == pytest.approx(100)
     assert reached([*started[:-3], *(started[-3:] + 10**9)]) == pytest.approx(100)
     assert reached(started * 4) == pytest.approx(25)
     burst = 4 * 10**9 - np.arange(100)  # all at the end of 4 s of work
-    assert slices.rates(started, burst, 100, unloaded_ns=4 * 10**7)["reached_per_s"] == pytest.approx(25)
+    assert stamps.rates(started, burst, 100, unloaded_ns=4 * 10**7)["reached_per_s"] == pytest.approx(25)
     assert reached(started[:50]) == 50 and reached([]) == 0
-    assert math.isnan(slices.rates([0], [1], 100)["reached_per_s"])
+    assert math.isnan(stamps.rates([0], [1], 100)["reached_per_s"])
 
 
 def test_a_capture_that_contradicts_the_client_is_caught():
     record = {"started_at_ns": 10**12, "connect_ns": 1e6, "request_ns": 4e6, "first_byte_ns": 6e6}
     seen = {"started_at_s": 1000.0001, "tcp_ms": 0.5, "tcp_to_tls_ms": 1, "handshake_ms": 2, "tls_to_app_ms": 1}
-    assert slices.disagreement(record, seen | {"total_ms": 5.5}) is None
-    assert "response" in slices.disagreement(record, seen | {"total_ms": 7})
-    assert "response" in slices.disagreement(record, seen | {"total_ms": math.nan})
-    assert "GET" in slices.disagreement(record, seen | {"total_ms": 5.5, "tls_to_app_ms": 0})
+    assert stamps.disagreement(record, seen | {"total_ms": 5.5}) is None
+    assert "response" in stamps.disagreement(record, seen | {"total_ms": 7})
+    assert "response" in stamps.disagreement(record, seen | {"total_ms": math.nan})
+    assert "GET" in stamps.disagreement(record, seen | {"total_ms": 5.5, "tls_to_app_ms": 0})

@@ -4,10 +4,12 @@ import warnings
 import pytest
 
 import pqlab
-from pqlab import charts, paths, rankings, results
+from pqlab import charts, results
 from pqlab.algorithms import catalogue, resolve
+from pqlab.analysis import rankings
+from pqlab.common import paths
 from pqlab.errors import InputError, LabWarning
-from pqlab.layers import massif, schemes
+from pqlab.layers.primitives import implementations, massif
 
 NAMES = ["x25519", "P-256", "ffdhe2048", "ML-KEM-768", "X25519MLKEM768", "p256_bikel1", "bikel1"]
 NAMES += ["ECDSA-P256", "Ed25519", "ML-DSA-44", "Falcon-512", "p256_falcon512", "SNOVA_24_5_4"]
@@ -142,7 +144,7 @@ def test_one_use_of_a_signature_makes_no_key(samples):
 
 
 def test_the_catalogue_knows_all_that_the_toolbox_offers(box):
-    offered = {scheme.algorithm for scheme in schemes.discover(box)}
+    offered = {scheme.algorithm for scheme in implementations.discover(box)}
     assert "unknown" not in {each.status for each in offered}
     table = catalogue()
     assert set(table[table.code_point.notna() | (table.kind == "classical")].name) <= {each.name for each in offered}
@@ -212,7 +214,7 @@ def test_massif_finds_known_allocations(box, known):
 
 def test_a_program_that_fails_under_valgrind_gives_its_reason(box):
     with pytest.raises(massif.Unprofiled, match="no such KEM"):
-        massif.peaks(box, schemes.TIMER, "heap", ["group", "", "nothing", "", "", "0"], 60)
+        massif.peaks(box, implementations.TIMER, "heap", ["group", "", "nothing", "", "", "0"], 60)
 
 
 def test_secrets_that_differ_are_never_ok(box, known):
@@ -221,7 +223,7 @@ def test_secrets_that_differ_are_never_ok(box, known):
 
 
 def test_the_timer_refuses_a_stand_in_provider(box):
-    command = [schemes.TIMER, "time", "group", "absent", "ML-KEM-768", "", "", "0", "1", "0", "1", "0"]
+    command = [implementations.TIMER, "time", "group", "absent", "ML-KEM-768", "", "", "0", "1", "0", "1", "0"]
     done = box.run(command, check=False)
     assert done.returncode == 1
     assert "another provider" in done.stderr

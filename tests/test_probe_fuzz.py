@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from pqlab import paths
-from pqlab.layers import cases, probe
+from pqlab.common import paths
+from pqlab.measure import cases
+from pqlab.peers import probe
 
 SECONDS = float(os.environ.get("PQLAB_FUZZ_SECONDS", "2"))
 SEED = os.environ.get("PQLAB_FUZZ_SEED", "1")

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from pqlab import algorithms, paths, providers
+from pqlab import algorithms
+from pqlab.common import paths
+from pqlab.hosts import providers
 
 SANITIZE = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from handshakes import MAKE_PEM, PEM, REQUEST, client_command, connect, expected, serving
 
-from pqlab import algorithms, providers
+from pqlab import algorithms
 from pqlab.errors import HostError
+from pqlab.hosts import providers
 
 TWICE = ["MLKEM512", "MLKEM768", "MLKEM1024", "SecP256r1MLKEM768", "X25519MLKEM768", "SecP384r1MLKEM1024"]
 

@@ -15,10 +15,10 @@ import psutil
 import pytest
 
 import pqlab
-from pqlab import paths
+from pqlab.common import paths
+from pqlab.common.progress import observer
 from pqlab.errors import HostError
 from pqlab.hosts import transfer
-from pqlab.progress import observer
 
 pytestmark = pytest.mark.skipif(
     os.getuid() != 0 or not (shutil.which("dockerd") and Path("/usr/sbin/sshd").exists()),

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import pqlab
-from pqlab import privacy, results
+from pqlab import results
+from pqlab.common import privacy
 from pqlab.errors import InputError
 
 SPECIMEN = Path(__file__).parent / "specimens" / "v1"

@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 import pqlab
-from pqlab import Link, meter, paths, shaping
+from pqlab import Link
 from pqlab.calibration.links import observe
+from pqlab.common import paths
 from pqlab.errors import HostError, LabWarning, Unavailable
-from pqlab.layers.run import Run
 from pqlab.link import PRESETS
+from pqlab.measure.network import link_check, shaping
+from pqlab.measure.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore::pqlab.errors.LabWarning")
 ROW = {"round": 0, "warmup": False, "status": "ok", "error": "", "link": "ideal", "total_ms": 1.0}
@@ -27,7 +29,7 @@ def lost_as_modelled(link, record):
     measured = copy.deepcopy(record["measured"]) | {"pings": 0}
     for way in link.ways:
         measured[way]["bandwidth_mbit_per_s"] = None
-    return meter.discrepancies(link, measured) == []
+    return link_check.discrepancies(link, measured) == []
 
 
 def relay_pid(client):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import pqlab
-from pqlab import published, results, stats
+from pqlab import results, stats
+from pqlab.analysis import published
 from pqlab.errors import InputError, LabWarning
 from pqlab.stats import arms, bootstrap, comparison
 

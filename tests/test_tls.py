@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import pqlab
-from pqlab import algorithms, handshakes
+from pqlab import algorithms
+from pqlab.analysis import handshakes
 from pqlab.charts import style
-from pqlab.layers.cases import CIPHERS
+from pqlab.measure.cases import CIPHERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::pqlab.errors.LabWarning")
 TIMES = ["connect_ms", "handshake_ms", "total_ms", "server_handshake_ms", "client_cpu_ms", "server_cpu_ms"]

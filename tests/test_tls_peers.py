@@ -11,10 +11,10 @@ import time
 import pytest
 
 import pqlab
-from pqlab import pki
 from pqlab.errors import HostError, InputError
-from pqlab.layers import cases, nginx, probe
-from pqlab.layers.target import Target, parse
+from pqlab.measure import cases, pki
+from pqlab.peers import nginx, probe
+from pqlab.peers.target import Target, parse
 
 pytestmark = pytest.mark.filterwarnings("ignore::pqlab.errors.LabWarning")
 

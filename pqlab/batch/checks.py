@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 import pqlab
 from pqlab import algorithms, link
 from pqlab.batch.notebook import Notebook
+from pqlab.common.arguments import count, names
+from pqlab.common.spelling import fold, nearest
 from pqlab.errors import HostError, InputError, LabError
 from pqlab.hosts import Host
-from pqlab.layers.run import count, names
-from pqlab.spelling import fold, nearest
 
 ROLES = {"groups": "group", "signatures": "signature", "algorithms": None}
 _RESERVED = {

@@ -27,7 +27,7 @@ def run(
     scheduler: Annotated[str | None, typer.Option(help="Run on the Dask cluster with this scheduler address.")] = None,
 ) -> None:
     """Execute a study's notebooks and write its report. The same command resumes."""
-    from pqlab.batch.study import load  # here, so that `pqlab --help` stays quick
+    from pqlab.batch.study import load
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a title may hold what the terminal's encoding lacks

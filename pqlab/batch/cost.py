@@ -5,9 +5,9 @@ import math
 from typing import Any
 
 from pqlab import algorithms, link
+from pqlab.common.arguments import names
+from pqlab.common.spelling import fold
 from pqlab.errors import InputError
-from pqlab.layers.run import names
-from pqlab.spelling import fold
 
 NOTEBOOK_S = 8.0  # the kernel, the endpoints and the charts
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import pqlab
 from pqlab.batch.kernel import Failed, Stopped
-from pqlab.batch.station import Lost, Station
 from pqlab.batch.task import Task
+from pqlab.batch.worker import Lost, Station
 from pqlab.errors import HostError, InputError, LabError
 
 

@@ -19,8 +19,8 @@ from nbclient.exceptions import DeadKernelError
 from papermill.clientwrap import PapermillNotebookClient
 from papermill.engines import Engine, papermill_engines
 
-from pqlab import paths
 from pqlab.batch import SLOW_IMPORT
+from pqlab.common import paths
 from pqlab.errors import LabError
 
 GRACE_S = 20  # for an interrupted notebook to remove its endpoints

@@ -9,9 +9,9 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-from pqlab import paths
+from pqlab.common import paths
+from pqlab.common.spelling import fold, nearest
 from pqlab.errors import InputError
-from pqlab.spelling import fold, nearest
 
 LAYERS = ("primitives", "tls", "https", "vpn")
 MAX_BYTES = 100_000_000

@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import jinja2
 
-from pqlab import privacy
-from pqlab.batch import folder, harvest
+from pqlab.batch import folder, outputs
 from pqlab.batch.runner import Outcome
 from pqlab.batch.summary import Summary
 from pqlab.batch.task import NOTEBOOK, Work
+from pqlab.common import privacy
 
 SHOWN_ROWS = 200
 _FORMATS = {"csv": "CSV", "tex": "LaTeX", "svg": "SVG", "pdf": "PDF"}
@@ -38,7 +38,7 @@ def write(outcome: Outcome, summary: Summary, jobs: list[dict[str, Any]]) -> Pat
             warnings.setdefault(warning, []).append(job["title"])
     medians = None
     if len(summary.table):
-        medians = harvest.table(summary.table, "Medians and their 95% intervals", root, "tables/medians")
+        medians = outputs.table(summary.table, "Medians and their 95% intervals", root, "tables/medians")
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"format_name": lambda file: _FORMATS[file.rsplit(".", 1)[1]], "link": quote}
@@ -62,7 +62,7 @@ def _job(outcome: Outcome, work: Work, summary: Summary) -> dict[str, Any]:
     root = outcome.folder.path
     return {
         "title": work.title,
-        "found": harvest.harvest(root / last.path / NOTEBOOK, root, last.path.split("/", 1)[1]),
+        "found": outputs.harvest(root / last.path / NOTEBOOK, root, last.path.split("/", 1)[1]),
         "notebook": last.job.notebook.name,
         "file": f"{last.path}/{NOTEBOOK}",
         "parameters": json.dumps(privacy.scrub(last.job.parameters), ensure_ascii=False, default=str),

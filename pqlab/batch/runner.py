@@ -11,12 +11,12 @@ from pathlib import Path
 
 from pqlab import hosts, results
 from pqlab.batch import fleet, folder
+from pqlab.batch.display import Progress, say
 from pqlab.batch.folder import Folder
 from pqlab.batch.kernel import Failed, Stopped
-from pqlab.batch.progress import Progress, say
-from pqlab.batch.station import Desk, Lost, Station
 from pqlab.batch.study import Study
 from pqlab.batch.task import Task, Work, plan
+from pqlab.batch.worker import Desk, Lost, Station
 from pqlab.errors import HostError, InputError, LabError
 
 LEAST_FREE_BYTES = 200_000  # with less, a job would measure for nothing

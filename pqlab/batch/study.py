@@ -14,11 +14,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from pqlab import paths, yamlfile
 from pqlab.batch import checks, cost
 from pqlab.batch.notebook import Notebook, find
+from pqlab.common import paths, yamlfile
+from pqlab.common.spelling import fold, nearest
 from pqlab.errors import InputError
-from pqlab.spelling import fold, nearest
 
 MAX_JOBS = 1000  # notebook executions: matrix cells × parts × hosts
 PART_S = 1200  # a job that should take longer is split, so that a crash loses little

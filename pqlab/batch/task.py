@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from pqlab import paths, privacy
 from pqlab.batch import cost, kernel
 from pqlab.batch.folder import now
 from pqlab.batch.study import Job
+from pqlab.common import paths, privacy
 from pqlab.hosts import file
 
 NOTEBOOK = "notebook.ipynb"

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
+from pqlab.common.arguments import names
+from pqlab.common.spelling import fold, nearest
 from pqlab.errors import InputError, LabWarning
-from pqlab.layers.run import names
-from pqlab.spelling import fold, nearest
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from pqlab import hosts, results, yamlfile
+from pqlab import hosts, results
 from pqlab.batch.study import STUDIES, StudyFile
 from pqlab.calibration import Figure
+from pqlab.common import yamlfile
 from pqlab.errors import HostError
 
 

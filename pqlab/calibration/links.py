@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from pqlab import losses, shaping
 from pqlab.calibration import Figure
-from pqlab.layers.run import Run
 from pqlab.link import ETHERNET_HEADER_BYTES, PRESETS, Link
+from pqlab.measure.network import loss_intervals, shaping
+from pqlab.measure.run import Run
 
 PACKETS = 100_000
 LEVEL = 0.99
@@ -69,8 +69,8 @@ def _loss(host: Any, link: Link, packets: int) -> list[Figure]:
         seen, where = record["measured"][name], f"{name.replace('_', ' ')}, {link.name}"
         if way.mean_loss_pct:
             note = f"{record['emulator']}, {seen['packets']:,} packets, the model's {LEVEL:.0%} interval"
-            rate = losses.loss_interval(way.chain, seen["packets"], LEVEL)
-            burst = losses.burst_interval(way.chain, seen["bursts"], LEVEL)
+            rate = loss_intervals.loss_interval(way.chain, seen["packets"], LEVEL)
+            burst = loss_intervals.burst_interval(way.chain, seen["bursts"], LEVEL)
             figures += [
                 Figure(f"Loss {where}", seen["loss_pct"], "%", *rate, note),
                 Figure(f"Mean burst {where}", seen["mean_burst_packets"], "packets", *burst, note),

@@ -4,12 +4,13 @@ import re
 import statistics
 
 import pqlab
-from pqlab import shaping
 from pqlab.calibration import Figure
 from pqlab.errors import HostError
 from pqlab.hosts import Host
-from pqlab.layers import cases, nginx
-from pqlab.layers.run import Run
+from pqlab.measure import cases
+from pqlab.measure.network import shaping
+from pqlab.measure.run import Run
+from pqlab.peers import nginx
 
 GROUP, SIGNATURE, RATE_PER_S, BODY_BYTES = "X25519MLKEM768", "RSA-2048", 100, 4096
 _MS = {"us": 1e-3, "ms": 1, "s": 1e3}

@@ -5,10 +5,11 @@ from typing import Any
 import pandas as pd
 
 import pqlab
-from pqlab import model, shaping
+from pqlab.analysis import model
 from pqlab.calibration import Figure
 from pqlab.hosts import Host
 from pqlab.link import Link
+from pqlab.measure.network import shaping
 
 FITTED = [("x25519", "ECDSA-P256"), ("X25519MLKEM768", "ML-DSA-65"), ("MLKEM512", "Ed25519")]
 UNSEEN = [("MLKEM1024", "ML-DSA-87"), ("secp384r1", "ECDSA-P384"), ("frodo640aes", "ML-DSA-44")]

@@ -11,8 +11,8 @@ from collections import defaultdict
 from pqlab import hosts
 from pqlab.calibration import Figure
 from pqlab.errors import HostError
-from pqlab.layers import schemes
-from pqlab.layers.schemes import OPERATIONS, TIMER, Scheme
+from pqlab.layers.primitives import implementations
+from pqlab.layers.primitives.implementations import OPERATIONS, TIMER, Scheme
 
 # implementation, algorithm, the reference program's name for it
 CASES = [
@@ -85,7 +85,7 @@ def measure(host: hosts.Host | str | None = None, scale: float = 1.0) -> list[Fi
     ratios: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     host.prepare()
     with host.exclusive(), host.single() as box:
-        offered = {(each.implementation, each.algorithm.name): each for each in reversed(schemes.discover(box))}
+        offered = {(each.implementation, each.algorithm.name): each for each in reversed(implementations.discover(box))}
         for _ in range(max(3, round(5 * scale))):
             for implementation, algorithm, name in CASES if scale >= 0.3 else CASES[:4]:
                 for operation, ratio in _turn(box, offered[implementation, algorithm], name).items():

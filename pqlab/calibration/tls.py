@@ -8,14 +8,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from pqlab import hosts, shaping
+from pqlab import hosts
 from pqlab.calibration import Figure
 from pqlab.errors import HostError, LabWarning
 from pqlab.hosts import Endpoint, Host
-from pqlab.layers import cases, probe
-from pqlab.layers.run import Run
 from pqlab.layers.tls import SPIN_NS, tls
 from pqlab.link import Link
+from pqlab.measure import cases
+from pqlab.measure.network import shaping
+from pqlab.measure.run import Run
+from pqlab.peers import probe
 
 GROUP, SIGNATURE = "X25519MLKEM768", "Ed25519"
 _BLOCK = 100

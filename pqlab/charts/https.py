@@ -4,8 +4,8 @@ import altair as alt
 import pandas as pd
 
 from pqlab import stats
+from pqlab.analysis import phases
 from pqlab.charts import general, style
-from pqlab.stats import phases
 
 NAMES = {
     "tcp_ms": "TCP handshake",

@@ -5,8 +5,8 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from pqlab.analysis.model import PARTS
 from pqlab.charts import style
-from pqlab.model import PARTS
 
 _NAMES = dict(zip(PARTS, (style.title(part) for part in PARTS), strict=True))
 _COLOURS = ["#d55e00", "#f2c078", "#0072b2", "#7cc6a6", "#cc79a7", "#c4c4c4"]

@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from pqlab import rankings
+from pqlab.analysis import rankings
 from pqlab.charts import style
 
 _ROLES = {"group": "Key exchange", "signature": "Signatures"}

@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from pqlab import handshakes
+from pqlab.analysis import handshakes
 from pqlab.charts import style
 
 MOST = 24  # configurations in one chart; the tables have them all

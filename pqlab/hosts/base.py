@@ -14,9 +14,8 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import IO, ClassVar
 
-from pqlab import providers
 from pqlab.errors import HostError, InputError
-from pqlab.hosts import toolbox
+from pqlab.hosts import providers, toolbox
 from pqlab.hosts.endpoint import Endpoint
 
 FIRST_PORT = 4433

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 import platformdirs
 import pydantic
 
-from pqlab import yamlfile
+from pqlab.common import yamlfile
+from pqlab.common.spelling import fold, nearest
 from pqlab.errors import InputError
 from pqlab.hosts.base import Host
 from pqlab.hosts.local import LocalHost
-from pqlab.spelling import fold, nearest
 
 
 class Entry(pydantic.BaseModel):

@@ -17,7 +17,7 @@ from pathlib import Path
 import filelock
 from tqdm import tqdm
 
-from pqlab import paths
+from pqlab.common import paths
 from pqlab.errors import HostError, Unavailable
 from pqlab.hosts import owner
 

@@ -4,8 +4,9 @@ import json
 
 import pandas as pd
 
+from pqlab.common.arguments import count
 from pqlab.hosts import Host
-from pqlab.layers.run import Run, count
+from pqlab.measure.run import Run
 
 # With a timeout and no pipe to wait on, CPython polls for the child's exit. Without one it blocks in waitpid.
 _TIMER = """

@@ -9,15 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from pqlab import hosts, pki, shaping
+from pqlab import hosts
 from pqlab import link as links
+from pqlab.common.arguments import choice, count, flag, positive
 from pqlab.errors import InputError
 from pqlab.hosts import Endpoint, Host, Process
-from pqlab.layers import cases, nginx, probe
-from pqlab.layers import target as targets
-from pqlab.layers.cases import Case, Setup
-from pqlab.layers.probe import Record
-from pqlab.layers.run import Run, count, split
+from pqlab.measure import cases, pki
+from pqlab.measure.cases import Case, Setup
+from pqlab.measure.network import shaping
+from pqlab.measure.run import Run, split
+from pqlab.peers import nginx, probe
+from pqlab.peers import target as targets
+from pqlab.peers.probe import Record
 
 COLUMNS = [
     *("group", "signature", "link", "connect_ms", "handshake_ms", "total_ms", "server_handshake_ms"),
@@ -213,9 +216,9 @@ def tls(
     own files. `server` is "probe" or "nginx"; `target` is "host:port" of a server that you run. See docs/tls.md.
     """
     shares = split(n := count(n, "n"), count(rounds, "rounds"))
-    timeout_ms = round(1000 * targets.positive(timeout_s, "timeout_s", 3600))
-    kind = cases.choice(server, "server", ("probe", "nginx"))
-    sequential = cases.flag(sequential, "sequential")
+    timeout_ms = round(1000 * positive(timeout_s, "timeout_s", 3600))
+    kind = choice(server, "server", ("probe", "nginx"))
+    sequential = flag(sequential, "sequential")
     every_link = links.resolve_all(link)
     aim = None if target is None else targets.parse(target)
     name = targets.host_name(server_name, "server_name") if server_name else aim.host if aim else None
@@ -238,7 +241,7 @@ def tls(
     if aim:
         kind = "target"
         targets.check_count(total + sum(map(_warmups, matrix)), count(max_attempts, "max_attempts"))
-        gap_ns = round(1e9 / targets.positive(max_rate_per_s, "max_rate_per_s", 1e6))
+        gap_ns = round(1e9 / positive(max_rate_per_s, "max_rate_per_s", 1e6))
         settings |= {"address": aim.host, "gap_ns": gap_ns, "polite": True}
 
     columns = {"server": kind, "certificates": "issued" if own is None else "own", "timeout_ms": float(timeout_ms)}

@@ -15,15 +15,17 @@ from typing import Any
 
 import pandas as pd
 
-from pqlab import hosts, pki, providers, shaping
+from pqlab import hosts
 from pqlab import link as links
+from pqlab.common.arguments import choice, count, names, positive
 from pqlab.errors import HostError, InputError
-from pqlab.hosts import Endpoint, Host, Process
-from pqlab.layers import cases, packets, probe
-from pqlab.layers.cases import Case, Setup, described
-from pqlab.layers.probe import Record
-from pqlab.layers.run import Run, count, names, split
-from pqlab.layers.target import positive
+from pqlab.hosts import Endpoint, Host, Process, providers
+from pqlab.measure import cases, packets, pki
+from pqlab.measure.cases import Case, Setup, described
+from pqlab.measure.network import shaping
+from pqlab.measure.run import Run, split
+from pqlab.peers import probe
+from pqlab.peers.probe import Record
 
 TIMES = ["establish_ms", "handshake_ms", "finished_ms", "push_reply_ms"]
 _EACH_WAY = ("packets", "bytes", "wire_bytes", "round_trips", "retransmissions", "hello_bytes", "share_bytes")
@@ -231,7 +233,7 @@ def vpn(
     n = count(n, "n", limit=100_000)
     shares = split(n, max(count(rounds, "rounds"), math.ceil(n / _MOST_A_ROUND)))
     timeout_s = positive(timeout_s, "timeout_s", 3600)
-    transports = list(dict.fromkeys(cases.choice(each, "transport", ("udp", "tcp")) for each in names(transport)))
+    transports = list(dict.fromkeys(choice(each, "transport", ("udp", "tcp")) for each in names(transport)))
     every_link = links.resolve_all(link)
     host = hosts.get(host)
     matrix = cases.matrix(groups, signatures, host, pairs=pairs, mutual=True, implementation=implementation)

@@ -1,0 +1,19 @@
+"""Where the shipped files and the cache are."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_package = Path(__file__).resolve().parents[1]
+# A wheel carries these folders inside the package; a checkout has them beside it.
+_root = _package / "shipped" if (_package / "shipped").is_dir() else _package.parent
+DATA = _root / "data"
+ENVIRONMENTS = _root / "environments"
+NOTEBOOKS = _root / "notebooks"
+
+
+def cache() -> Path:
+    folder = Path(os.environ.get("PQLAB_CACHE") or platformdirs.user_cache_dir("pqlab")).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,1 @@
+"""The harness, and what it sets up: cases, certificates, links and captures."""

@@ -1,0 +1,1 @@
+"""Puts a link between two endpoints, and checks it."""

@@ -1,0 +1,98 @@
+"""What the layers that are measured from packets share: the recording, its losses, and the files that a user keeps."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from pqlab import capture
+from pqlab.errors import HostError, InputError, Unavailable
+
+if TYPE_CHECKING:
+    from pqlab.hosts import Endpoint, Host
+    from pqlab.measure.run import Run
+
+CAPTURE = "packets.pcap"
+KEYLOG = "packets.keys"
+BATCH_S = 30  # a capture is reduced, between rounds, once it is this long
+
+
+def require(host: Host, layer: str) -> None:
+    if not host.can_capture:
+        raise Unavailable(
+            f"Host {host.name!r} cannot capture packets, and {layer} is measured from them. Use a Docker or local host."
+        )
+
+
+def keeping(keep: Any) -> Path | None:
+    """The folder for `keep=`, made and found writable."""
+    if keep is None or keep is False:
+        return None
+    if not isinstance(keep, str | Path) or not str(keep).strip():
+        raise InputError(f"keep must name a folder for the captures, not {keep!r}.")
+    folder = Path(keep).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot keep captures in {str(folder)!r}: {error}. Name a folder you can write to.") from None
+    return folder
+
+
+@contextlib.contextmanager
+def recorded(
+    run: Run, endpoint: Endpoint, keep: Path | None, settle: Callable[[pd.DataFrame, int], None], *, keys: bool = False
+) -> Iterator[None]:
+    """Records the block's packets, then calls `settle` with their connections and the number of packets missed.
+
+    It does so after a fault in the block too, if the capture survived, so that finished attempts are kept.
+    """
+    fault: BaseException | None = None
+    if keys:
+        endpoint.put(KEYLOG, "")
+    try:
+        with capture.recording(endpoint, CAPTURE) as recording:
+            try:
+                yield
+            except (HostError, KeyboardInterrupt) as error:
+                fault = error
+        _account(run, recording.packets, recording.missed)
+        if keep:
+            _download(endpoint, keep / f"{run.layer}-{run.id}-{run.notes['capture']['files']:03}", keys)
+        settle(capture.reduce(endpoint, CAPTURE, keylog=KEYLOG if keys else None), recording.missed)
+    except (HostError, InputError):
+        if fault is None:
+            raise
+    if fault is not None:
+        raise fault
+
+
+def _account(run: Run, packets: int, missed: int) -> None:
+    note = run.notes.setdefault("capture", {"files": 0, "packets": 0, "missed_packets": 0})
+    for key, more in (("files", 1), ("packets", packets), ("missed_packets", missed)):
+        note[key] += more
+
+
+def report(run: Run) -> None:
+    """Warns of missed packets, once the last capture is in."""
+    note = run.notes.get("capture", {})
+    if note.get("missed_packets"):
+        run.warn(
+            f"The capture missed {note['missed_packets']:,} packets and kept {note['packets']:,}, so counts may be "
+            "low and some attempts lack their times. Lower the rate or the body size, or use a host with more cores."
+        )
+
+
+def _download(endpoint: Endpoint, stem: Path, keys: bool) -> None:
+    try:
+        for name in (CAPTURE, KEYLOG)[: 1 + keys]:
+            path = stem.with_suffix(Path(name).suffix)
+            path.touch(0o600)
+            endpoint.download(name, path)
+    except OSError as error:
+        raise HostError(f"Cannot write {stem.name} into the keep folder: {error.strerror}. Free some space.") from None

@@ -1,0 +1,187 @@
+"""What every measuring call shares: checked arguments, the host's lock, progress, provenance and rescue."""
+
+import contextlib
+import datetime
+import os
+import secrets
+import shutil
+import sys
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+import pqlab
+from pqlab import hosts, results
+from pqlab.common import paths
+from pqlab.common.arguments import count
+from pqlab.common.progress import observer
+from pqlab.errors import HostError, LabWarning
+from pqlab.hosts import Endpoint, Host
+from pqlab.stats import noise_warnings
+
+COMMON = ["run", "measurement", "layer", "host", "arch", "emulated", "round", "warmup", "status", "error"]
+COPY_EVERY_S = 30.0  # how often a long call saves its rows, in case its process is killed
+
+
+def split(n: int, rounds: int) -> list[int]:
+    """Each round's share of n attempts. No round is empty."""
+    rounds = min(n, rounds)
+    return [n // rounds + (index < n % rounds) for index in range(rounds)]
+
+
+class Run:
+    """One measuring call. Rows added before a fault or an interrupt are saved, and the message says where."""
+
+    def __init__(
+        self,
+        layer: str,
+        host: str | Host | None,
+        parameters: dict[str, Any],
+        label: str | None = None,
+        seed: int | None = None,
+        total: int = 0,
+    ) -> None:
+        self.seed = secrets.randbits(32) if seed is None else count(seed, "seed", 2**53, least=0)
+        self.layer, self.parameters, self.total = layer, parameters, total
+        self.host = hosts.get(host)
+        machine = os.environ.get("PQLAB_MACHINE")  # a fleet's workers all call their host by the same name
+        self._where = f"{self.host.name}@{machine}" if machine else self.host.name
+        self.id = uuid.uuid4().hex[:16]
+        self.label = "" if label is None else str(label)
+        self.rng = np.random.default_rng(self.seed)
+        self.notes: dict[str, Any] = {}
+        self.screen: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # the link's say on rows being added
+        self._endpoints: dict[str, dict[str, Any]] = {}
+        self._warnings: list[str] = []
+        self._parts: list[pd.DataFrame] = []
+        self._done = 0
+        self._bar: Any = None
+        self._copy: Path | None = None
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self.host.prepare()
+            stack.enter_context(self.host.exclusive())
+            if observer.get() is None:
+                from tqdm.auto import tqdm
+
+                quiet = not sys.stderr.isatty() and "ipykernel" not in sys.modules
+                bar = tqdm(total=self.total, desc=self.layer, unit="", leave=False, disable=quiet, mininterval=0.5)
+                self._bar = stack.enter_context(bar)
+            self._started = time.time()
+            self._copy_due = time.monotonic() + COPY_EVERY_S
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._stack.close()
+        self._ended = time.time()
+        if error is None or not self._parts:
+            if self._copy:
+                shutil.rmtree(self._copy.parent, ignore_errors=True)
+            return
+        vars(error)["samples"] = samples = self._so_far()
+        try:
+            kept = f"The {self._done} attempts made so far are kept: pqlab.load({str(self._save(samples))!r})."
+        except (OSError, pqlab.LabError) as reason:
+            kept = f"The {self._done} attempts made so far could not be saved: {reason}"
+        if isinstance(error, HostError):
+            error.args = (f"{error} {kept}",)
+        else:
+            print(kept, file=sys.stderr)
+
+    def _so_far(self) -> pd.DataFrame:
+        self._ended = time.time()
+        samples, manifest = self.rows(), self._manifest()
+        manifest["warnings"].append(f"Unfinished: {self._done} of {self.total} attempts were made.")
+        results.register(manifest)
+        return samples
+
+    def _save(self, samples: pd.DataFrame) -> Path:
+        """Stores them in place of the last copy."""
+        older, self._copy = self._copy, results.save(samples, paths.cache() / "unfinished" / self.id)
+        if older:
+            shutil.rmtree(older, ignore_errors=True)
+        return self._copy
+
+    def describe(self, **endpoints: Endpoint) -> None:
+        self._endpoints |= {role: endpoint.facts | {"cpus": endpoint.cpus} for role, endpoint in endpoints.items()}
+        for caution in self.host.cautions:
+            self.warn(caution)
+        if any(facts["emulated"] for facts in self._endpoints.values()):
+            self.warn(
+                "This CPU is emulated: the times say nothing about real hardware, and comparisons leave them out."
+            )
+        if not all(facts["own_core"] for facts in self._endpoints.values()):
+            self.warn("Client and server share 1 core, so each waits for the other. Use a host with at least 2.")
+
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.append(text)
+
+    def add(self, rows: pd.DataFrame | list[dict[str, Any]]) -> None:
+        part, counted = pd.DataFrame(rows), 0
+        if self.screen:
+            part = self.screen(part)
+        if len(part):
+            self._parts.append(part)
+            counted = len(part) - int(part["warmup"].sum())
+        self._done += counted
+        if counted and (started := time.monotonic()) >= self._copy_due:
+            with contextlib.suppress(OSError, pqlab.LabError):  # a full cache need not stop the measuring
+                self._save(self._so_far())
+            self._copy_due = started + max(COPY_EVERY_S, 200 * (time.monotonic() - started))
+        if watch := observer.get():
+            watch(self._done, self.total)
+        else:
+            self._bar.total = self.total  # a layer may learn it only from the host
+            self._bar.update(counted)
+
+    def samples(self, metric: str, columns: Sequence[str] = ()) -> pd.DataFrame:
+        """All rows, with at least `columns`. Gives the run's warnings, those on the noise in `metric` among them."""
+        samples = self.rows([*columns, metric])
+        for text in noise_warnings(samples, metric):
+            self.warn(text)
+        results.register(self._manifest())
+        for text in self._warnings:
+            warnings.warn(text, LabWarning, stacklevel=3)
+        return samples
+
+    def rows(self, columns: Sequence[str] = ()) -> pd.DataFrame:
+        """The rows so far, with at least `columns`."""
+        samples = pd.concat(self._parts, ignore_index=True) if self._parts else pd.DataFrame()
+        samples = samples.reindex(columns=list(dict.fromkeys([*COMMON, *columns, *samples.columns])))
+        facts = self._endpoints.values()
+        return samples.assign(
+            run=self.label,
+            measurement=self.id,
+            layer=self.layer,
+            host=self._where,
+            arch="/".join(dict.fromkeys(each["arch"] for each in facts)),
+            emulated=any(each["emulated"] for each in facts),
+            error=samples["error"].fillna("").astype(str),
+        ).infer_objects()
+
+    def _manifest(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "pqlab": pqlab.__version__,
+            "layer": self.layer,
+            "run": self.label,
+            "host": self._where,
+            "toolbox": self.host.fingerprint(),
+            "started": datetime.datetime.fromtimestamp(self._started, datetime.UTC).isoformat(timespec="seconds"),
+            "duration_s": round(self._ended - self._started, 3),
+            "parameters": self.parameters,
+            "seed": self.seed,
+            "endpoints": self._endpoints,
+            "notes": self.notes,
+            "warnings": list(self._warnings),
+        }

@@ -1,0 +1,1 @@
+"""What a notebook needs: the book, the cell magic and the widgets."""

@@ -1,0 +1,187 @@
+"""What every notebook shares: measure or replay, then show findings, charts and tables that the report can collect."""
+
+import base64
+import html
+import io
+import json
+import math
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from IPython.display import display
+
+from pqlab import results
+from pqlab.common import paths
+from pqlab.errors import InputError, LabWarning, Unavailable
+
+RECORDED = paths.DATA / "recorded"
+SHOWN_ROWS = 60
+TABLE_ROWS = 20_000
+
+
+class _Output:
+    """One output of a cell. Its metadata tells the report what it is."""
+
+    def __init__(self, data: dict[str, str], metadata: dict[str, Any]) -> None:
+        self.data, self.metadata = data, metadata
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        return self.data, self.metadata
+
+    def __repr__(self) -> str:
+        return self.data["text/plain"]
+
+
+class Book:
+    """A notebook's link to its data.
+
+    `stored` is a folder of runs to analyse instead of measuring, or "recorded" for those that ship with pqlab.
+    New measurements are saved below `out`, by default results/NAME.
+    """
+
+    def __init__(self, name: str, *, stored: results.Location | None = None, out: results.Location | None = None):
+        self.name = _folder_name(name)
+        self.stored = RECORDED / name if stored == "recorded" else Path(str(stored)).expanduser() if stored else None
+        self.out = Path(str(out)).expanduser() if out else None
+        self._main: str | None = None
+
+    def measure(self, name: str, function: Callable[..., pd.DataFrame], /, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """Call `function` and save the rows that it returns under `name`, or replay the rows saved under that name."""
+        self._main = self._main or _folder_name(name)
+        folder = (self.out or Path("results", self.name)) / _folder_name(name)
+        if self.stored:
+            samples = self._replay(self.stored, name)
+            if self.stored == RECORDED / self.name:
+                self._recorded_notice(samples, name)
+            return samples
+        caught: list[warnings.WarningMessage] = []
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", LabWarning)
+                samples = function(*args, **kwargs)
+        except Unavailable as error:
+            if self.out or not (RECORDED / self.name / name).is_dir():
+                raise
+            samples = self._replay(RECORDED / self.name, name)
+            self._recorded_notice(samples, name, f" {error}")
+            return samples
+        except BaseException as error:
+            if isinstance(kept := getattr(error, "samples", None), pd.DataFrame) and len(kept):
+                print(f"The {len(kept)} rows measured before the fault are in {results.save(kept, folder)}.")
+            raise
+        finally:
+            for other in (each for each in caught if not issubclass(each.category, LabWarning)):
+                warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
+        if not isinstance(samples, pd.DataFrame):
+            raise InputError(f"book.measure needs a function that returns a DataFrame, not {type(samples).__name__}.")
+        self._warnings(samples, name, [str(each.message) for each in caught if issubclass(each.category, LabWarning)])
+        try:
+            results.save(samples, folder)
+        except InputError as error:
+            if self.out:
+                raise
+            self.warning(f"The samples are in memory only. {error}", name)
+        return samples
+
+    def _replay(self, top: Path, name: str) -> pd.DataFrame:
+        runs = results.find(top)
+        near = (top.resolve().name, top.resolve().parent.name) if runs == [top] else (top.resolve().name,)
+        chosen = [run for run in runs if name in (*near, *run.relative_to(top if top.is_dir() else run).parts)]
+        if not chosen and name == self._main:  # a folder that pqlab.save filled has no named parts
+            chosen = [run for run in runs if run.parent == top or run in (top, top.parent)]
+        if not chosen:
+            held = ", ".join(sorted({run.parent.name for run in runs})) or "no run"
+            cure = "Set stored = None to measure it" + ("" if name == self._main else ", or extras = False to skip it")
+            raise InputError(f"{top} has no stored run called {name!r}; it holds {held}. {cure}.")
+        samples = results.load(chosen)
+        self._warnings(samples, name, [])
+        return samples
+
+    def _recorded_notice(self, samples: pd.DataFrame, name: str, reason: str = "") -> None:
+        where = f" on {', '.join(map(str, samples['arch'].dropna().unique()))}" if "arch" in samples else ""
+        self.warning(
+            f"Recorded run: {name!r} was measured earlier{where} and ships with pqlab. It is not from this machine, "
+            f"and the parameters above do not apply to it.{reason}",
+            name,
+        )
+
+    def _warnings(self, samples: pd.DataFrame, name: str, raised: list[str]) -> None:
+        kept = [str(text) for manifest in results.manifests(samples) for text in manifest.get("warnings") or []]
+        for text in dict.fromkeys(kept + raised):
+            self.warning(text, name)
+
+    def finding(self, text: str, name: str = "") -> None:
+        """Show a result in words. The report leads with these."""
+        _callout("finding", str(text), name, "#2a7f62")
+
+    def warning(self, text: str, name: str = "") -> None:
+        """Show a reason for care. The report lists these after the findings."""
+        _callout("warning", str(text), name, "#d98c00")
+
+    def chart(self, chart: Any, name: str) -> None:
+        """Show an altair chart as a PNG, which needs no network and no JavaScript. Its spec goes in the metadata."""
+        import vl_convert
+        from PIL import Image
+
+        from pqlab.charts import style
+
+        spec = style.spec(chart)
+        png = io.BytesIO()  # vl-convert hardly compresses, and notebooks keep their outputs
+        Image.open(io.BytesIO(vl_convert.vegalite_to_png(spec))).save(png, "PNG", optimize=True)
+        data = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": f"Chart: {name}"}
+        # As one string: a notebook file would spend a line on every value of nested JSON.
+        mark = {"kind": "chart", "name": name, "spec": json.dumps(spec, separators=(",", ":"))}
+        display(_Output(data, {"pqlab": mark}))
+
+    def table(self, frame: pd.DataFrame, name: str) -> None:
+        """Show a table. A column X with a true X_bound beside it reads "≥ value". The data goes in the metadata."""
+        frame = pd.DataFrame(frame)
+        if len(frame) > TABLE_ROWS:
+            raise InputError(f"A table may have {TABLE_ROWS:,} rows, and {name!r} has {len(frame):,}. Summarize it.")
+        unnamed = not any(frame.index.names) and pd.api.types.is_integer_dtype(frame.index)
+        frame = frame.reset_index(drop=unnamed or frame.index.name in frame)
+        frame.columns = [" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in frame.columns]
+        shown = frame.head(SHOWN_ROWS).astype(object).map(_cell)
+        for flag in [column for column in frame if column.endswith("_bound") and column[:-6] in frame]:
+            signs = frame[flag].head(SHOWN_ROWS).map({True: "≥ ", ">=": "≥ ", "<=": "≤ "}).astype(object).fillna("")
+            shown[flag[:-6]] = [sign + cell for sign, cell in zip(signs, shown[flag[:-6]], strict=True)]
+            del shown[flag]
+        more = f"The first {SHOWN_ROWS} of {len(frame):,} rows." if len(frame) > SHOWN_ROWS else ""
+        with pd.option_context("display.max_colwidth", None):
+            page = re.sub(r">\n\s*<", "><", shown.to_html(index=False, border=0))
+        data = {"text/html": _no_maths(page + more), "text/plain": f"{shown.to_string(index=False)}\n{more}".rstrip()}
+        # JSON has no infinity, and null would hide that an interval is open.
+        exact = frame.astype(object).map(lambda v: str(v) if isinstance(v, float) and math.isinf(v) else v)
+        rows = exact.to_json(orient="split", index=False, double_precision=15, date_format="iso", default_handler=str)
+        display(_Output(data, {"pqlab": {"kind": "table", "name": name, "data": rows}}))
+
+
+def _folder_name(name: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w .+-]{0,99}", name) or name.endswith((".tmp", ".partial")):
+        raise InputError(f"{name!r} cannot name a folder of results. Use letters, digits and hyphens.")
+    return name
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float | np.floating) and math.isfinite(value):
+        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
+    return "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value)
+
+
+def _no_maths(markup: str, style: str = "") -> str:
+    """Jupyter would typeset whatever lies between two dollar signs."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{markup.replace("$", "<span>$</span>")}</div>'
+
+
+def _callout(kind: str, text: str, name: str, colour: str) -> None:
+    style = f"border-left:4px solid {colour};padding:4px 10px;white-space:pre-wrap"
+    data = {
+        "text/html": _no_maths(f"<b>{kind.title()}.</b> {html.escape(text)}", style),
+        "text/plain": f"{kind.title()}: {text}",
+    }
+    display(_Output(data, {"pqlab": {"kind": kind, "name": name, "text": text}}))

@@ -1,0 +1,120 @@
+"""Unmodified nginx in an endpoint, with one port for each site."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pqlab.errors import HostError
+from pqlab.hosts import providers
+from pqlab.measure import pki
+from pqlab.peers import probe
+
+if TYPE_CHECKING:
+    from pqlab.hosts import Endpoint, Process
+    from pqlab.measure.cases import Case
+
+# One process and no change of user: endpoints may not setuid or chown. Paths are below the endpoint's folder.
+_MAIN = """\
+daemon off;
+master_process off;
+user root root;
+pid {name}.pid;
+error_log stderr notice;
+events {{ worker_connections 16384; }}
+http {{
+    access_log off;
+    client_header_timeout 1h;
+    open_file_cache max=100;
+    proxy_max_temp_file_size 0;
+    client_body_temp_path {name}-temp; proxy_temp_path {name}-temp; fastcgi_temp_path {name}-temp;
+    scgi_temp_path {name}-temp; uwsgi_temp_path {name}-temp;
+{sites}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Speaks TLS as `case` says, or plain HTTP without one. Answers any GET with a body, or asks `backend`."""
+
+    port: int
+    case: Case | None = None
+    files: pki.Credentials | None = None
+    body_bytes: int = 0
+    backend: Site | None = None  # served by another nginx in the same endpoint
+    address: str = "0.0.0.0"
+
+
+def _tls(case: Case, files: pki.Credentials) -> list[str]:
+    lines = [
+        f"ssl_certificate {files.chain}",
+        f"ssl_certificate_key {files.key}",
+        "ssl_session_cache off",
+        "ssl_session_timeout 1d",
+        f"ssl_conf_command NumTickets {int(case.resumed)}",
+        f"ssl_ecdh_curve {probe.accepted_groups(case)}",
+        *_suite("ssl", case),
+    ]
+    if case.mutual:
+        lines += ["ssl_verify_client on", "ssl_verify_depth 10", f"ssl_client_certificate {files.ca}"]
+    return lines
+
+
+def _suite(prefix: str, case: Case) -> list[str]:
+    short_tag = [f"{prefix}_ciphers DEFAULT:@SECLEVEL=0"] if "CCM_8" in case.cipher else []
+    return [f"{prefix}_protocols TLSv1.3", f"{prefix}_conf_command Ciphersuites {case.cipher}", *short_tag]
+
+
+def _proxy(backend: Site) -> list[str]:
+    lines = [f"proxy_pass {'https' if backend.case else 'http'}://127.0.0.1:{backend.port}"]
+    if backend.case and backend.files:
+        lines += [
+            "proxy_ssl_verify on",
+            "proxy_ssl_verify_depth 10",
+            "proxy_ssl_session_reuse off",
+            f"proxy_ssl_trusted_certificate {backend.files.ca}",
+            f"proxy_ssl_name {backend.files.name}",
+            f"proxy_ssl_conf_command Groups {backend.case.group.openssl}",
+            *_suite("proxy_ssl", backend.case),
+        ]
+    return lines
+
+
+def _block(site: Site) -> str:
+    lines = [f"listen {site.address}:{site.port}{' ssl' if site.case else ''} backlog=4096"]
+    if site.case and site.files:
+        lines += _tls(site.case, site.files)
+    answer = _proxy(site.backend) if site.backend else ["root bodies", f"try_files /{site.body_bytes} =404"]
+    return f"    server {{ {'; '.join(lines)}; location / {{ {'; '.join(answer)}; }} }}"
+
+
+def _prefers_liboqs(site: Site) -> bool:
+    return site.case is not None and site.case.provider == "pqlab"
+
+
+@contextlib.contextmanager
+def serving(
+    endpoint: Endpoint, sites: Sequence[Site], name: str = "nginx", cpus: Sequence[int] | None = None
+) -> Iterator[list[Process]]:
+    """nginx, listening. The preferred provider is a setting of the whole process, so there may be two."""
+    for size in {site.body_bytes for site in sites if not site.backend}:
+        endpoint.put(f"bodies/{size}", random.Random(size).randbytes(size))
+    processes: list[Process] = []
+    try:
+        for liboqs in sorted(set(map(_prefers_liboqs, sites))):
+            stem = f"{name}-{len(processes)}"
+            blocks = "\n".join(_block(site) for site in sites if _prefers_liboqs(site) == liboqs)
+            endpoint.put(f"{stem}.conf", _MAIN.format(name=stem, sites=blocks))
+            script = 'ulimit -n "$(ulimit -Hn)"; exec nginx -p "$PWD" -c "$0"'
+            env = providers.prefer_liboqs(endpoint) if liboqs else None
+            processes.append(endpoint.start(["sh", "-c", script, f"{stem}.conf"], env=env, cpus=cpus))
+            processes[-1].wait_for("getrlimit", timeout=120)  # logged once its ports are open
+        yield processes
+    finally:
+        for process in processes:
+            with contextlib.suppress(HostError):
+                process.stop()

@@ -1,0 +1,313 @@
+"""Every column and every layer, declared once. Statistics, studies, charts and widgets read this and keep no lists."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Role = Literal["setting", "duration", "outcome"]
+# Where an attempt was when its time ran out: the `timeout_phase` column.
+PHASES = ("connect", "handshake", "finished", "request", "response")
+# A column's name ends in its unit. Longer endings come first.
+UNITS = {
+    "mbit_per_s": "Mbit/s", "per_s": "per second", "ns": "ns", "us": "µs", "ms": "ms", "s": "s",
+    "bytes": "bytes", "kb": "kB", "mb": "MB", "pct": "%",
+}  # fmt: skip
+SIDES = ("client", "server")
+
+
+@dataclass(frozen=True)
+class Column:
+    """Rows that differ in a setting are different experiments. A duration may be cut short. An outcome is the rest."""
+
+    name: str
+    role: Role
+    label: str
+    # What a setting changes along with: "algorithm", "link", "machine" or "stack". "name" marks the algorithms.
+    about: str = ""
+    # A timeout in one of these phases means that the duration was at least `timeout_ms`, less the column `after`.
+    bounded_by: tuple[str, ...] = ()
+    after: str = ""
+
+    @property
+    def unit(self) -> str:
+        return unit(self.name)
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str  # of the `layer` column, and of the function in the module `pqlab.layers.<name>`
+    label: str
+    metric: str  # what its tables compare
+    whole: str  # the time of a whole attempt, which a bad link stretches
+    notebook: str | None  # None: it serves another layer's notebook, and studies cannot name it
+    needs: tuple[str, ...] = ()  # of a host, beyond running programs: "capture", "tunnel"
+    columns: tuple[Column, ...] = ()  # those that only this layer has
+    arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # beyond ARGUMENTS
+
+
+def unit(name: str) -> str:
+    return next((shown for ending, shown in UNITS.items() if name.endswith(f"_{ending}")), "")
+
+
+def setting(name: str, label: str, about: str = "") -> Column:
+    return Column(name, "setting", label, about)
+
+
+def duration(name: str, label: str, bounded_by: Iterable[str] = (), after: str = "") -> Column:
+    return Column(name, "duration", label, bounded_by=tuple(bounded_by), after=after)
+
+
+def outcome(name: str, label: str) -> Column:
+    return Column(name, "outcome", label)
+
+
+def _each_side(labels: Mapping[str, str]) -> list[Column]:
+    return [outcome(f"{side}_{name}", f"{side.title()} {label}") for name, label in labels.items() for side in SIDES]
+
+
+_MESSAGES = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
+_STEPS = ("setup", "finish", *(f"{verb}_{message}" for verb in ("read", "write") for message in _MESSAGES))
+_OPERATIONS = ("keygen", "derive", "encaps", "decaps", "sign", "verify", "verify_chain")
+
+_SHARED = (
+    setting("layer", "Layer"),
+    setting("host", "Host", "machine"),
+    setting("arch", "Architecture", "machine"),
+    setting("emulated", "Emulated CPU", "machine"),
+    setting("cpu_model", "CPU", "machine"),  # from the manifest
+    setting("software", "Software", "machine"),  # from the manifest
+    setting("run", "Run"),
+    setting("source", "Source"),
+    setting("modelled", "Modelled"),
+    setting("algorithm", "Algorithm", "name"),
+    setting("operation", "Operation", "name"),
+    setting("group", "Group", "name"),
+    setting("signature", "Signature", "name"),
+    # The link
+    setting("link", "Link", "link"),
+    setting("rtt_ms", "RTT", "link"),
+    setting("jitter_ms", "Jitter", "link"),
+    setting("loss_pct", "Loss", "link"),
+    setting("good_to_bad_pct", "Good to bad", "link"),
+    setting("bad_to_good_pct", "Bad to good", "link"),
+    setting("bad_loss_pct", "Loss when bad", "link"),
+    setting("good_loss_pct", "Loss when good", "link"),
+    setting("bandwidth_mbit_per_s", "Bandwidth", "link"),
+    setting("queue_packets", "Queue packets", "link"),
+    setting("mtu_bytes", "MTU", "link"),
+    setting("initial_window_segments", "Initial window segments", "link"),
+    setting("direction", "Direction", "link"),
+    setting("overlapped", "Overlapped", "link"),
+    # The peers
+    setting("client_stack", "Client stack", "stack"),
+    setting("server_stack", "Server stack", "stack"),
+    setting("server", "Server"),
+    setting("target", "Target"),  # an opaque tag, never the address
+    setting("implementation", "Implementation", "algorithm"),
+    setting("provider", "Provider", "algorithm"),
+    setting("signature_provider", "Signature provider", "algorithm"),
+    # TLS, wherever it is used
+    setting("cipher", "Cipher"),
+    setting("mutual", "Mutual"),
+    setting("resumed", "Resumed"),
+    setting("certificates", "Certificates"),  # "issued", or the name of the user's own chain
+    setting("chain_tag", "Own chain", "algorithm"),  # tells apart own chains that have one name
+    setting("profile", "Chain profile"),
+    setting("stapled", "OCSP stapled"),
+    setting("compression", "Compression offered"),
+    setting("send_root", "Send root"),
+    setting("verify_root", "Verify root"),
+    setting("client_groups", "Client groups", "algorithm"),
+    setting("server_groups", "Server groups", "algorithm"),
+    setting("key_shares", "Key shares", "algorithm"),
+    setting("transport", "Transport"),
+    setting("timeout_ms", "Timeout"),
+    # Times
+    duration("connect_ms", "Connect", ["connect"]),
+    duration("handshake_ms", "Handshake", ["handshake"], after="connect_ms"),
+    duration("server_handshake_ms", "Server handshake", ["finished"]),
+    duration("total_ms", "Total", PHASES),
+    # How an attempt went
+    outcome("measurement", "Measurement"),
+    outcome("round", "Round"),
+    outcome("warmup", "Warm-up"),
+    outcome("status", "Status"),
+    outcome("error", "Error"),
+    outcome("timeout_phase", "Phase of the timeout"),
+    outcome("round_trips", "Round trips"),
+    outcome("retransmissions", "Retransmissions"),
+    outcome("hello_retries", "Hello retries"),
+    outcome("code_point", "Code point"),
+    outcome("missed_packets", "Missed packets"),
+    outcome("compression_sent", "Compression sent"),
+    outcome("emulated_parts", "Parts that are only of the right size"),
+    *_each_side({"cpu_ms": "CPU", "bytes": "sent", "wire_bytes": "on the wire", "packets": "packets"}),
+    *_each_side({"round_trips": "round trips", "retransmissions": "retransmissions", "share_bytes": "share"}),
+    *_each_side({f"{message}_bytes": message.replace("_", " ") for message in _MESSAGES}),
+    # Only from a capture file
+    outcome("started_at_s", "Start"),
+    outcome("http_status", "HTTP status"),
+    outcome("group_code", "Group code point"),
+    outcome("tls_version", "TLS version"),
+    outcome("hello_retry", "Hello retry"),
+    outcome("decrypted", "Decrypted"),
+    outcome("control_channel", "Control channel"),
+    *_each_side({"address": "address", "port": "port"}),
+)
+
+# The settings that an argument sets, in any layer that takes it. With none, it does not make rows unlike.
+ARGUMENTS: Mapping[str, tuple[str, ...]] = {
+    **{column.name: (column.name,) for column in _SHARED if column.role == "setting" and column.about != "link"},
+    "groups": ("group",),
+    "signatures": ("signature",),
+    "pairs": ("group", "signature"),
+    "link": tuple(column.name for column in _SHARED if column.about == "link"),
+    "sequential": ("overlapped",),
+    "stack": ("client_stack", "server_stack"),
+    "certificates": ("certificates", "chain_tag"),
+    "server_name": ("target", "chain_tag"),
+    "timeout_s": ("timeout_ms",),
+    **dict.fromkeys(["n", "rounds", "seed", "keep", "max_attempts", "max_rate_per_s"], ()),
+}
+
+_LAYERS = (
+    Layer(
+        "tls",
+        "TLS handshake",
+        metric="handshake_ms",
+        whole="total_ms",
+        notebook="02-tls-handshake",
+        columns=(
+            setting("traced", "Traced"),
+            setting("handicap_us", "Handicap"),
+            outcome("cycle_ms", "Start to next start"),
+            *_each_side({f"step_{step}_ms": step.replace("_", " ") for step in _STEPS}),
+            *_each_side({f"op_{name}_ms": name.replace("_", " ") for name in _OPERATIONS}),
+            *_each_side({f"op_{name}_count": f"{name.replace('_', ' ')} calls" for name in _OPERATIONS}),
+        ),
+        arguments={"traced": ("traced",), "_handicap_us": ("handicap_us",)},
+    ),
+    Layer(
+        "https",
+        "HTTPS request",
+        metric="total_ms",
+        whole="total_ms",
+        notebook="07-https-in-five-phases",
+        needs=("capture",),
+        columns=(
+            setting("http", "HTTP version"),
+            setting("backend", "Backend"),
+            setting("body_bytes", "Body"),
+            setting("requests", "Requests on a connection"),
+            setting("rate_per_s", "Rate"),
+            setting("path", "Path"),  # an opaque tag, as for the target
+            duration("tcp_ms", "TCP", ["connect"]),
+            duration("tcp_to_tls_ms", "TCP to TLS"),
+            duration("tls_to_app_ms", "TLS to app"),
+            duration("response_ms", "Response"),
+            duration("last_byte_ms", "Last byte", PHASES),
+            duration("client_total_ms", "Client total", PHASES),
+            outcome("late_ms", "Late"),
+            outcome("response_bytes", "Response"),
+            outcome("started_per_s", "Started"),
+            outcome("reached_per_s", "Reached"),
+            outcome("sent_mbit_per_s", "Sent"),
+            outcome("received_mbit_per_s", "Received"),
+            outcome("backend_cpu_ms", "Backend CPU"),
+            outcome("backend_cpu_pct", "Backend CPU"),
+            *_each_side({"cpu_pct": "CPU"}),
+        ),
+        arguments={
+            **{name: (name,) for name in ("http", "backend", "body_bytes", "requests", "rate_per_s", "path")},
+            "duration_s": (),
+        },
+    ),
+    Layer(
+        "vpn",
+        "OpenVPN tunnel",
+        metric="establish_ms",
+        whole="establish_ms",
+        notebook="06-openvpn",
+        needs=("capture", "tunnel"),
+        columns=(
+            duration("establish_ms", "Establish", PHASES),
+            duration("finished_ms", "Finished", ["connect", "handshake"]),
+            duration("push_reply_ms", "Push reply", ["connect", "handshake"]),
+            duration("attempt_ms", "Attempt", PHASES),
+            outcome("nonces_sent", "Nonces sent"),
+        ),
+    ),
+    Layer(
+        "primitives",
+        "Primitives",
+        metric="time_us",
+        whole="time_us",
+        notebook="01-primitives",
+        columns=(
+            setting("message_bytes", "Message"),
+            setting("construction", "Construction", "algorithm"),
+            duration("time_us", "Time", PHASES),
+            outcome("cpu_us", "CPU"),
+            outcome("cycles", "Cycles"),
+            outcome("cycle_counter", "Cycle counter"),
+            outcome("memory_status", "Memory status"),
+            outcome("memory_error", "Memory error"),
+            *(outcome(name, name.title()) for name in ("role", "family", "kind", "level")),
+            *(
+                outcome(f"{name}_bytes", name.replace("_", " ").capitalize())
+                for name in (
+                    *("public_key", "secret_key", "ciphertext", "shared_secret", "signature", "max_signature"),
+                    *("peak_heap", "peak_stack"),
+                )
+            ),
+        ),
+        arguments={
+            "algorithms": ("algorithm",),
+            "message_bytes": ("message_bytes",),
+            "dhkem": ("construction",),
+            **dict.fromkeys(["budget_s", "memory", "memory_budget_s"], ()),  # memory is profiled in runs of its own
+        },
+    ),
+    Layer(
+        "stopwatch",
+        "Whole process",
+        metric="process_ms",
+        whole="process_ms",
+        notebook=None,
+        columns=(duration("process_ms", "Process"), outcome("sleep_ms", "Sleep"), outcome("variant", "Variant")),
+    ),
+)
+
+LAYERS = {layer.name: layer for layer in _LAYERS}
+COLUMNS = {column.name: column for column in (*_SHARED, *(column for layer in _LAYERS for column in layer.columns))}
+
+
+def settings(*about: str, columns: Mapping[str, Column] = COLUMNS) -> tuple[str, ...]:
+    """The names of the settings: all of them, or those about one of these things."""
+    found = [column for column in columns.values() if column.role == "setting"]
+    return tuple(column.name for column in found if not about or column.about in about)
+
+
+def arguments(layer: str) -> dict[str, tuple[str, ...]]:
+    """For each argument that this layer may take, the settings that it sets."""
+    return {**ARGUMENTS, **LAYERS[layer].arguments}
+
+
+def declare(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """The declarations of these columns, as a manifest stores them."""
+    known = [COLUMNS[name] for name in names if name in COLUMNS]
+    return {
+        column.name: {key: value for key, value in asdict(column).items() if value and key != "name"}
+        | ({"unit": column.unit} if column.unit else {})
+        for column in known
+    }
+
+
+def declared(manifests: Iterable[Mapping[str, Any]]) -> dict[str, Column]:
+    """COLUMNS, and those that only these runs declare: a run of someone else's layer brings its own."""
+    columns = dict(COLUMNS)
+    for manifest in manifests:
+        for name, said in manifest.get("columns", {}).items():
+            bounds = tuple(said.get("bounded_by", ())), said.get("after", "")
+            columns.setdefault(name, Column(name, said["role"], said["label"], said.get("about", ""), *bounds))
+    return columns
