@@ -68,6 +68,7 @@ static void start(int64_t due)
     set_deadline(c);
     if (!c->ssl) {
         strcpy(c->error, config->error);
+        c->unsupported = true;
         return finish(c);
     }
     int fd = socket(server->ai_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
@@ -245,7 +246,8 @@ int run_client(struct plan *the_plan)
                 advance(events[i].data.ptr, events[i].events);
         expire();
     }
-    printf("{\"ended_ns\":%lld}\n", (long long)now());
+    json_number("ended_ns", now());
+    json_end();
     freeaddrinfo(server);
     return 0;
 }

@@ -53,6 +53,7 @@ enum progress connection_outcome(struct connection *c, int result)
         return WAITING;
     if (kind == SSL_ERROR_ZERO_RETURN && c->finished)
         return DONE;
+    c->unsupported = kind == SSL_ERROR_SSL && ERR_GET_REASON(ERR_peek_error()) == SSL_R_EXCESSIVE_MESSAGE_SIZE;
     long verdict = SSL_get_verify_result(c->ssl);
     if (kind != SSL_ERROR_SSL)
         connection_fail(c, "TCP", kind == SSL_ERROR_SYSCALL ? error : 0);

@@ -83,7 +83,9 @@ void contexts_make(struct plan *plan, enum side side)
     for (size_t i = 0; i < plan->config_count; i++) {
         struct config *config = &plan->configs[i];
         const SSL_METHOD *method = side == SERVER ? TLS_server_method() : TLS_client_method();
-        config->context = SSL_CTX_new_ex(NULL, config->properties, method);
+        char preference[128];
+        snprintf(preference, sizeof preference, "?provider=%s", config->provider ? config->provider : "");
+        config->context = SSL_CTX_new_ex(NULL, config->provider ? preference : config->properties, method);
         const char *refused = configure(config->context, config, side);
         if (refused) {
             char reason[160];

@@ -1,28 +1,8 @@
 #include "probe.h"
 
 #include <signal.h>
-#include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-
-void die(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("pqlab-probe: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    exit(2);
-}
-
-void *need(void *pointer)
-{
-    if (!pointer)
-        die("out of memory");
-    return pointer;
-}
 
 int main(int argc, char **argv)
 {
@@ -35,7 +15,9 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
 
     int status;
-    if (argc == 3 && !strcmp(argv[1], "client")) {
+    if (argc == 2 && !strcmp(argv[1], "about")) {
+        status = run_about();
+    } else if (argc == 3 && !strcmp(argv[1], "client")) {
         plan_read(&plan, argv[2]);
         status = run_client(&plan);
     } else if (argc == 3 && !strcmp(argv[1], "server")) {
@@ -49,7 +31,7 @@ int main(int argc, char **argv)
         plan_read(&plan, argv[2]);
         status = 0;
     } else {
-        die("usage: pqlab-probe client PLAN | server PLAN | memory CLIENT_PLAN SERVER_PLAN | check PLAN");
+        die("usage: pqlab-probe about | client PLAN | server PLAN | memory CLIENT_PLAN SERVER_PLAN | check PLAN");
     }
     plan_free(&plan);
     plan_free(&other);

@@ -20,6 +20,7 @@ int run_memory(struct plan *client, struct plan *server)
         SSL_set_bio(s->ssl, far, far);
 
         c->index = i;
+        c->state = HANDSHAKING;
         c->started = c->connected = now();
         enum progress serving = WAITING;
         while (connection_handshake(c) == WAITING && serving == WAITING)

@@ -24,7 +24,7 @@ static const struct field config_fields[] = {
     FIELD(config, ca, 0),     FIELD(config, chain, 0),       FIELD(config, key, 0),    FIELD(config, name, 0),
     FIELD(config, path, 0),   FIELD(config, port, 65535),    FIELD(config, verify, 1), FIELD(config, resume, 1),
     FIELD(config, trace, 1),  FIELD(config, verify_root, 1), FIELD(config, goodbye, 1), FIELD(config, handicap_ns, 1000 * MS),
-    {0},
+    FIELD(config, provider, 0), {0},
 };
 static const struct field attempt_fields[] = {FIELD(attempt, config, INT32_MAX), FIELD(attempt, at_ns, WEEK_MS * MS), {0}};
 

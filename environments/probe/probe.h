@@ -15,7 +15,7 @@
 
 /* One configuration, with a port of its own. Absent texts are NULL. */
 struct config {
-    char *groups, *schemes, *cipher, *properties, *ca, *chain, *key, *name, *path;
+    char *groups, *schemes, *cipher, *provider, *properties, *ca, *chain, *key, *name, *path;
     int64_t port, verify, verify_root, resume, trace, goodbye, handicap_ns;
     SSL_CTX *context; /* NULL if OpenSSL refused the configuration; `error` says why */
     char error[256];
@@ -69,13 +69,23 @@ struct connection {
     int64_t index, deadline, started_at, late;
     int64_t started, connected, hello, finished; /* the monotonic clock; 0 until reached */
     int64_t cpu, busy, busy_to_reply, retransmissions, rtt_us, port;
-    bool offered_session, timed_out, system_error;
+    bool offered_session, timed_out, system_error, unsupported;
     char error[256];
     struct wire wire;
     struct trace trace;
     struct response response;
 };
 TAILQ_HEAD(connections, connection);
+
+struct names {
+    char **names;
+    size_t count;
+};
+
+struct about {
+    const char *name, *version, *build;
+    struct names groups, schemes, ciphers, features;
+};
 
 static inline int64_t clock_ns(clockid_t clock)
 {
@@ -86,9 +96,21 @@ static inline int64_t clock_ns(clockid_t clock)
 static inline int64_t now(void) { return clock_ns(CLOCK_MONOTONIC); }
 static inline int64_t cpu_now(void) { return clock_ns(CLOCK_THREAD_CPUTIME_ID); }
 
-/* main.c */
+/* fatal.c */
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *need(void *pointer);
+
+/* json.c */
+void json_number(const char *key, int64_t value);
+void json_text(const char *key, const char *value);
+void json_list(const char *key, const struct names *list);
+void json_end(void);
+
+/* about.c */
+void names_add(struct names *list, const char *name);
+
+/* openssl.c */
+void library_about(struct about *about);
 
 /* plan.c */
 void plan_read(struct plan *plan, const char *path);
@@ -123,6 +145,7 @@ extern struct trace *tracing;
 void report(const struct connection *c);
 void report_refused(size_t index, const struct config *config);
 
+int run_about(void);
 int run_client(struct plan *plan);
 int run_server(struct plan *plan);
 int run_memory(struct plan *client, struct plan *server);

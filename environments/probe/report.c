@@ -1,8 +1,6 @@
 /* One JSON line for each connection, written after its timers have stopped. Times are in nanoseconds. */
 #include "probe.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <openssl/provider.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,28 +11,16 @@ static const char *const messages[MESSAGES] = {"hello",       "extensions",     
 static const char *const operations[OPERATIONS] = {"keygen", "derive", "encaps",      "decaps",
                                                    "sign",   "verify", "verify_chain"};
 
-static void number(const char *key, int64_t value) { printf(",\"%s\":%" PRId64, key, value); }
+static const char *const phases[] = {[CONNECTING] = "connect", [HANDSHAKING] = "handshake", [REQUESTING] = "request",
+                                     [READING] = "response",   [CLOSING] = "response"};
 
 static void named_number(const char *first, const char *second, const char *unit, int64_t value)
 {
-    if (value)
-        printf(",\"%s_%s_%s\":%" PRId64, first, second, unit, value);
-}
-
-static void text(const char *key, const char *value)
-{
+    char key[64];
     if (!value)
         return;
-    printf(",\"%s\":\"", key);
-    for (; *value; value++)
-        putchar_unlocked(*value < ' ' || *value > '~' || *value == '"' || *value == '\\' ? '?' : *value);
-    putchar_unlocked('"');
-}
-
-static void end_line(void)
-{
-    if (puts("}") == EOF || fflush(stdout))
-        die("cannot write its results: %s", strerror(errno));
+    snprintf(key, sizeof key, "%s_%s_%s", first, second, unit);
+    json_number(key, value);
 }
 
 static void negotiated(const struct connection *c)
@@ -43,26 +29,26 @@ static void negotiated(const struct connection *c)
     EVP_PKEY *key = NULL;
     const char *scheme = NULL;
     X509 *peer = SSL_get0_peer_certificate(ssl);
-    text("group", SSL_get0_group_name(ssl));
-    text("cipher", SSL_get_cipher_name(ssl));
+    json_text("group", SSL_get0_group_name(ssl));
+    json_text("cipher", SSL_get_cipher_name(ssl));
     if (SSL_get_tmp_key(ssl, &key) || SSL_get_peer_tmp_key(ssl, &key))
-        text("provider", OSSL_PROVIDER_get0_name(EVP_PKEY_get0_provider(key)));
+        json_text("provider", OSSL_PROVIDER_get0_name(EVP_PKEY_get0_provider(key)));
     EVP_PKEY_free(key);
     if (SSL_get0_peer_signature_name(ssl, &scheme))
-        text("scheme", scheme);
+        json_text("scheme", scheme);
     if (peer && X509_get0_pubkey(peer))
-        number("peer_bits", EVP_PKEY_get_bits(X509_get0_pubkey(peer)));
-    number("verified", peer && SSL_get_verify_result(ssl) == X509_V_OK);
-    number("resumed", SSL_session_reused(ssl));
-    number("offered_session", c->offered_session);
-    number("hello_retries", c->wire.client_hellos - 1);
+        json_number("peer_bits", EVP_PKEY_get_bits(X509_get0_pubkey(peer)));
+    json_number("verified", peer && SSL_get_verify_result(ssl) == X509_V_OK);
+    json_number("resumed", SSL_session_reused(ssl));
+    json_number("offered_session", c->offered_session);
+    json_number("hello_retries", c->wire.client_hellos - 1);
 }
 
 static void bytes(const struct wire *wire)
 {
-    number("code_point", wire->code_point);
+    json_number("code_point", wire->code_point);
     for (int side = CLIENT; side <= SERVER; side++) {
-        printf(",\"%s_bytes\":%" PRId64, sides[side], wire->records[side]);
+        json_number(side == CLIENT ? "client_bytes" : "server_bytes", wire->records[side]);
         named_number(sides[side], "share", "bytes", wire->share[side]);
         for (int i = 0; i < MESSAGES; i++)
             named_number(sides[side], messages[i], "bytes", wire->messages[side][i]);
@@ -86,19 +72,19 @@ static void steps(const struct trace *trace)
 static void response(const struct connection *c)
 {
     const struct response *r = &c->response;
-    number("hello_ns", c->hello - c->started);
-    number("request_ns", r->requested - c->started);
-    number("first_byte_ns", r->first_byte - c->started);
-    number("last_byte_ns", r->last_byte - c->started);
-    number("response_bytes", r->bytes);
+    json_number("hello_ns", c->hello - c->started);
+    json_number("request_ns", r->requested - c->started);
+    json_number("first_byte_ns", r->first_byte - c->started);
+    json_number("last_byte_ns", r->last_byte - c->started);
+    json_number("response_bytes", r->bytes);
     if (strncmp(r->head, "HTTP/1.", 7))
         return;
-    number("http_status", strtol(r->head + 8, NULL, 10));
+    json_number("http_status", strtol(r->head + 8, NULL, 10));
     const char *end = strstr(r->head, "\r\n\r\n"), *length = strcasestr(r->head, "\r\nContent-Length:");
     if (end)
-        number("body_bytes", r->bytes - (end + 4 - r->head));
+        json_number("body_bytes", r->bytes - (end + 4 - r->head));
     if (end && length && length < end)
-        number("content_length", strtoll(length + strlen("\r\nContent-Length:"), NULL, 10));
+        json_number("content_length", strtoll(length + strlen("\r\nContent-Length:"), NULL, 10));
 }
 
 void report(const struct connection *c)
@@ -106,27 +92,30 @@ void report(const struct connection *c)
     bool client = !c->ssl || !SSL_is_server(c->ssl);
     char random[2 * SSL3_RANDOM_SIZE + 1];
     OPENSSL_buf2hexstr_ex(random, sizeof random, NULL, c->wire.random, SSL3_RANDOM_SIZE, 0);
-    printf("{\"index\":%" PRId64, c->index);
+    json_number("index", c->index);
     if (c->wire.client_hellos)
-        text("random", random);
+        json_text("random", random);
     if (*c->error) {
-        text("error", c->error);
-        number("timed_out", c->timed_out);
-        number("system_error", c->system_error);
+        json_text("error", c->error);
+        json_number("timed_out", c->timed_out);
+        json_text("phase", client ? phases[c->state] : "handshake");
+        json_number("system_error", c->system_error);
+        json_number("unsupported", c->unsupported);
     }
     if (client) {
-        number("started_ns", c->started);
-        number("started_at_ns", c->started_at);
-        number("late_ns", c->late);
-        number("port", c->port);
-        number("rtt_us", c->rtt_us);
+        json_number("started_ns", c->started);
+        json_number("started_at_ns", c->started_at);
+        json_number("late_ns", c->late);
+        json_number("port", c->port);
+        json_number("rtt_us", c->rtt_us);
+        if (c->state != CONNECTING)
+            json_number("connect_ns", c->connected - c->started);
     }
-    number("retransmissions", c->retransmissions);
+    json_number("retransmissions", c->retransmissions);
     if (c->finished) {
-        number("connect_ns", c->connected - c->started);
-        number("handshake_ns", c->finished - c->connected);
-        number("cpu_ns", c->cpu);
-        number("busy_ns", client ? c->busy : c->busy_to_reply);
+        json_number("handshake_ns", c->finished - c->connected);
+        json_number("cpu_ns", c->cpu);
+        json_number("busy_ns", client ? c->busy : c->busy_to_reply);
         negotiated(c);
         if (client)
             bytes(&c->wire);
@@ -136,13 +125,13 @@ void report(const struct connection *c)
             response(c);
     }
     if (c->config->path)
-        number("process_cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
-    end_line();
+        json_number("process_cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+    json_end();
 }
 
 void report_refused(size_t index, const struct config *config)
 {
-    printf("{\"refused\":%zu", index);
-    text("error", config->error);
-    end_line();
+    json_number("refused", index);
+    json_text("error", config->error);
+    json_end();
 }
