@@ -171,3 +171,26 @@ def test_csv_keeps_text_as_text_and_numbers_as_numbers(tmp_path):
     assert header == ["'=name", "difference", "mixed"]
     assert [line[0] for line in lines] == ["'" + text for text in texts[:5]] + texts[5:]
     assert [line[1:] for line in lines[:2]] == [["-1.5", "-2"], ["-1.5", "'=x"]]
+
+
+def test_a_tag_is_stable_for_one_user_and_useless_to_another(tmp_path, monkeypatch):
+    monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "one"))
+    addresses = [f"10.0.{number // 256}.{number % 256}" for number in range(2000)]
+    folder = pqlab.save(rows(n=2000, client_address=addresses, target=privacy.tag("shop.example:443")), tmp_path)
+    stored = pqlab.load(folder)
+    assert stored.client_address.nunique() == 2000
+    assert set(stored.target) == {privacy.tag("shop.example:443")}
+    assert stored.client_address[42] == f"<address> {privacy.tag('10.0.0.42')}"
+    assert (tmp_path / "one" / "tag-secret").stat().st_mode & 0o077 == 0
+    monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "other"))
+    assert not {f"<address> {privacy.tag(each)}" for each in addresses} & set(stored.client_address)
+    pd.testing.assert_frame_equal(pqlab.load(pqlab.save(stored, tmp_path / "again")), stored)
+
+
+@pytest.mark.parametrize("column", ["run", "host", "link"])
+def test_chosen_names_stay_unless_they_are_addresses_or_paths(tmp_path, column):
+    kept = ["lab@home", "OpenSSL 3.5.0.1", "wifi /5GHz", "10 Mbit/s, 3/4/5/6%"]
+    private = ["8.8.8.8:443", "via 192.0.2.7", "me@pi.example", "ssh://pi", "in /home/me/x", "2001:db8::1"]
+    stored = pqlab.load(pqlab.save(rows(n=10, **{column: kept + private}), tmp_path))[column]
+    assert list(stored[:4]) == kept
+    assert stored[4:].str.contains("<address>|<path>").all() and stored.nunique() == 10

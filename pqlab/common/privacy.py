@@ -1,10 +1,14 @@
 """Takes private keys, user names, addresses and absolute paths out of what is about to be stored."""
 
-import hashlib
+import contextlib
+import hmac
 import ipaddress
 import math
+import os
 import re
+import secrets
 import socket
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 from pathlib import Path, PurePath
@@ -13,9 +17,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_PATTERNS = [
+from pqlab.common import paths
+
+_UNMISTAKABLE = [
     (r"-----BEGIN [A-Z0-9 -]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z0-9 -]*PRIVATE KEY-----|\Z)", "<private key>"),
     (r"\b[a-zA-Z][a-zA-Z0-9+]{1,15}://[^\s'\"<>)]+", "<address>"),
+]
+_PATTERNS = [
+    *_UNMISTAKABLE,
     (r"(?<=['\"])(?:/|[A-Za-z]:\\)[\w.][^'\"\n]*(?=['\"])", "<path>"),  # quoted, so it may hold spaces
     (r"(?<![\w./<>)\]%*])(?:~[\w.-]*)?/[\w.][^\s'\"<>:,;()]*", "<path>"),
     (r"\b[A-Za-z]:\\[^\s'\"<>:,;]+", "<path>"),
@@ -23,6 +32,16 @@ _PATTERNS = [
     (r"(?<![\w.+-])(?:[\w.+-]+@)?(?:\d{1,3}\.){3}\d{1,3}(?![\w+-]|\.\d)", "<address>"),  # not a kernel's 6.6.87.2-x
     (r"(?<![\w:])(?:[0-9a-fA-F]{2}:){5}[0-9a-fA-F]{2}(?![\w:])", "<address>"),
 ]
+# A name that the user chose may hold "lab@home", "OpenSSL 3.5.0.1" or "wifi /5GHz". Only what is surely private goes.
+_IN_A_NAME = [
+    *_UNMISTAKABLE,
+    (r"(?<![\w./<>])(?:~[\w.-]*|/[\w.-]+)/[^\s'\"]+|\b[A-Za-z]:\\[^\s'\"]+", "<path>"),
+    (r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+", "<address>"),
+    (r"^(?:\d{1,3}\.){3}\d{1,3}\b|(?<![\w.])\d{2,3}(?:\.\d{1,3}){3}\b", "<address>"),
+]
+_NAME_KEYS = {"run", "host", "link", "label", "certificates"}
+_TAG_DIGITS = 12
+_TAG = re.compile(rf"#[0-9a-f]{{{_TAG_DIGITS}}}|<address> #[0-9a-f]+")
 _IPV6 = re.compile(r"(?<![\w:])[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w:])")
 _ADDRESS_KEYS = {"target", "address", "hostname", "server_name", "servername", "sni", "scheduler", "user", "username"}
 _FREE_TEXT_KEYS = {"parameters", "warnings", "error", "errors", "fault"}
@@ -30,14 +49,34 @@ _FREE_TEXT_KEYS = {"parameters", "warnings", "error", "errors", "fault"}
 _ANONYMOUS = {"root", "user", "admin", "pi", "test", "docker", "local", "localhost", "server", "client", "lab", "pqlab"}
 
 
+def _secret() -> bytes:
+    path = paths.cache() / "tag-secret"
+    if not path.exists():
+        with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # readable by this user only
+            draft.write(secrets.token_bytes(32))
+            draft.flush()
+            with contextlib.suppress(FileExistsError):  # another process was first
+                os.link(draft.name, path)
+    return path.read_bytes()
+
+
+def tag(text: str) -> str:
+    """A stand-in for `text`, such as "#3f2a9c01d4e7". It is keyed by a secret that stays in this user's cache."""
+    return "#" + hmac.digest(_secret(), text.encode(errors="surrogateescape"), "sha256").hex()[:_TAG_DIGITS]
+
+
 def private_words(manifests: Iterable[Mapping[str, Any]] = ()) -> list[str]:
     """Names that no pattern could recognise: this account, this machine, and the servers that were measured."""
     words = {Path.home().name, socket.gethostname()}
     for manifest in manifests:
         for key, value in dict(manifest.get("parameters") or {}).items():
-            if key in _ADDRESS_KEYS and isinstance(value, str):
+            if _is_address(key, value):
                 words |= {value, value.rsplit(":", 1)[0]}
     return sorted((word for word in words if len(word) > 2 and word.lower() not in _ANONYMOUS), key=len, reverse=True)
+
+
+def _is_address(key: object, value: object) -> bool:
+    return key in _ADDRESS_KEYS and isinstance(value, str) and value != "" and not _TAG.fullmatch(value)
 
 
 def _ipv6(match: re.Match[str]) -> str:
@@ -58,6 +97,20 @@ def scrub_text(text: str, words: Iterable[str] = ()) -> str:
     return text
 
 
+def _scrub_name(name: str) -> str:
+    for pattern, replacement in _IN_A_NAME:
+        name = re.sub(pattern, replacement, name)
+    return _IPV6.sub(_ipv6, name)
+
+
+def _scrub_entry(key: object, value: Any, words: Iterable[str], free_text: bool) -> Any:
+    if _is_address(key, value):
+        return "<address>"
+    if key in _NAME_KEYS and isinstance(value, str) and not free_text:
+        return _scrub_name(value)
+    return scrub(value, words, free_text=free_text or key in _FREE_TEXT_KEYS)
+
+
 def scrub(value: Any, words: Iterable[str] = (), *, free_text: bool = False) -> Any:
     """A copy that is safe to publish and is strict JSON. `words` are removed from free text only."""
     if isinstance(value, np.generic | np.ndarray):
@@ -65,12 +118,7 @@ def scrub(value: Any, words: Iterable[str] = (), *, free_text: bool = False) -> 
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, Mapping):
-        return {
-            scrub_text(str(key)): "<address>"
-            if key in _ADDRESS_KEYS and item and isinstance(item, str)
-            else scrub(item, words, free_text=free_text or key in _FREE_TEXT_KEYS)
-            for key, item in value.items()
-        }
+        return {scrub_text(str(key)): _scrub_entry(key, item, words, free_text) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [scrub(item, words, free_text=free_text) for item in value]
     if isinstance(value, float):
@@ -93,10 +141,8 @@ def scrub_column(column: pd.Series, words: Iterable[str]) -> pd.Series:
         text = str(value)
         if column.name in _FREE_TEXT_KEYS:
             return scrub_text(text, words)
-        safe = "<address>" if column.name in _ADDRESS_KEYS and text else scrub_text(text)
-        if safe == text or text.startswith("<address> #"):
-            return text
-        return f"{safe} #{hashlib.sha256(text.encode()).hexdigest()[:4]}"
+        safe = _scrub_entry(column.name, text, (), free_text=False)
+        return text if safe == text else f"{safe} {tag(text)}"
 
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         return column.map(clean)
