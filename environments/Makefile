@@ -11,6 +11,7 @@ all: $(TARGETS)
 
 $(PREFIX)/etc/versions: | $(PREFIX)/etc
 	dpkg-query -W openssl openvpn nginx tshark valgrind gcc >$@
+	dpkg-query -W -f 'openssh\t$${Version}\n' openssh-server >>$@
 	sed -n 's/^Version: /liboqs\t/p' /opt/liboqs/lib/pkgconfig/liboqs.pc >>$@
 
 $(PREFIX)/tools/%: tools/% | $(PREFIX)/tools

@@ -13,18 +13,30 @@ system() {
         export SSL_CERT_FILE="$here/ca.crt" PIP_CERT="$here/ca.crt" CARGO_HTTP_CAINFO="$here/ca.crt"
         set -- -o "Acquire::https::CaInfo=$here/ca.crt"
     fi
-    if [ -n "${DEBIAN_MIRROR:-}" ]; then
-        rm -f /etc/apt/sources.list.d/*
-        echo "deb $DEBIAN_MIRROR trixie main" >/etc/apt/sources.list
-    fi
     printf '%s\n' force-unsafe-io 'path-exclude=/usr/share/man/*' 'path-exclude=/usr/share/locale/*' \
         >/etc/dpkg/dpkg.cfg.d/pqlab
     printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
     chmod +x /usr/sbin/policy-rc.d
-    apt-get "$@" update -qq
-    apt-get "$@" install -y --no-install-recommends \
-        ca-certificates cargo cmake ethtool gcc iproute2 libc6-dev libssl-dev make nghttp2-client nginx \
-        ninja-build openssl openvpn procps python3 python3-lxml python3-pip tcpdump tshark valgrind
+
+    # Debian's image holds security updates, and each -dev package needs its library's exact version.
+    sources=/etc/apt/sources.list.d/debian.sources
+    [ -z "${DEBIAN_MIRROR:-}" ] || sed -i "s|^URIs: http://deb.debian.org/debian\$|URIs: $DEBIAN_MIRROR|" $sources
+    if ! apt-get "$@" update -qq --error-on=any; then
+        [ -n "${DEBIAN_MIRROR:-}" ] || exit 1
+        echo "Debian's updates are out of reach: going back to the versions that the mirror has"
+        rm $sources
+        echo "deb $DEBIAN_MIRROR trixie main" >/etc/apt/sources.list
+        printf '%s\n' 'Package: *' 'Pin: release n=trixie' 'Pin-Priority: 1001' >/etc/apt/preferences.d/pqlab
+        apt-get "$@" update -qq --error-on=any
+    fi
+    apt-get "$@" full-upgrade -y --allow-downgrades --no-install-recommends
+    # The standalone sysusers keeps systemd out.
+    apt-get "$@" install -y --no-install-recommends systemd-standalone-sysusers \
+        ca-certificates cargo cmake ethtool gcc iproute2 libc6-dev libnghttp2-dev libnghttp3-dev libssl-dev make \
+        nghttp2-client nginx ninja-build openssh-client openssh-server openssl openvpn procps python3 python3-lxml \
+        python3-pip tcpdump tshark valgrind zlib1g-dev
+    # People share toolboxes, so no key may stay in one.
+    rm -f /etc/ssh/ssh_host_*
     pip install --quiet --no-cache-dir --break-system-packages --root-user-action=ignore \
         liboqs-python==0.16.0.1 pyshark==0.6
 

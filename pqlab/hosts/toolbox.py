@@ -22,6 +22,7 @@ from pqlab.errors import HostError, Unavailable
 from pqlab.hosts import owner
 
 ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+STOCK_ARCHIVE = ("http://deb.debian.org/", "https://deb.debian.org/")
 
 
 def debian_arch(machine: str) -> str:
@@ -31,8 +32,10 @@ def debian_arch(machine: str) -> str:
 
 
 def _sources() -> list[Path]:
+    """The toolbox's own files. Each optional stage in stages/ is built and named apart."""
     files = (path.relative_to(paths.ENVIRONMENTS) for path in paths.ENVIRONMENTS.rglob("*") if path.is_file())
-    return sorted(path for path in files if not any(part.startswith((".", "__")) for part in path.parts))
+    own = (path for path in files if path.parts[0] != "stages")
+    return sorted(path for path in own if not any(part.startswith((".", "__")) for part in path.parts))
 
 
 @functools.cache
@@ -124,7 +127,7 @@ def mirrors() -> dict[str, str]:
     sources = tomllib.loads(cargo.read_text()).get("source", {}) if cargo.exists() else {}
     debian = ask("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian")
     found = {
-        "DEBIAN_MIRROR": debian if debian.startswith("http") else "",
+        "DEBIAN_MIRROR": debian if debian.startswith("http") and not debian.startswith(STOCK_ARCHIVE) else "",
         "PIP_INDEX_URL": ask(sys.executable, "-m", "pip", "config", "get", "global.index-url"),
         "CARGO_MIRROR": sources.get(sources.get("crates-io", {}).get("replace-with"), {}).get("registry", ""),
     }
