@@ -1,0 +1,169 @@
+"""Optional parts of the toolbox, built on first use. docs/stacks.md says how to write one.
+
+A stage is a folder under environments/stages with a stage.toml. It is built in an endpoint that has the network, kept
+in the cache as one tar file for each architecture, and unpacked in the endpoints that ask for it.
+"""
+
+import hashlib
+import io
+import tarfile
+import tomllib
+import urllib.request
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from pqlab.common import paths
+from pqlab.errors import Unavailable
+from pqlab.hosts import toolbox
+from pqlab.hosts.base import Host
+from pqlab.hosts.endpoint import Endpoint, Process
+
+if TYPE_CHECKING:
+    from pqlab.hosts.split import SplitHost
+
+RUNNER = "stages/run.sh"
+# The same in every build, because compilers' caches hold absolute paths.
+SOURCES, BUILT = "/tmp/src", "/tmp/stages"
+UNPACK_TIMEOUT_S = 600
+
+_failures: dict[tuple[str, str], str] = {}  # by host and stage, why the last build failed
+_installed: weakref.WeakKeyDictionary[Endpoint, set[str]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    says: str  # while it builds
+    needs: Sequence[str] = ()  # stages that are unpacked for its build
+    packages: Sequence[str] = ()  # Debian's, unpacked into its result
+    sources: Sequence[str] = ()  # files and folders under environments/, beyond its own folder
+
+    def files(self) -> list[Path]:
+        """All that the build reads, relative to environments/."""
+        found = set()
+        for source in (RUNNER, f"stages/{self.name}", *self.sources):
+            top = paths.ENVIRONMENTS / source
+            found |= {path.relative_to(paths.ENVIRONMENTS) for path in (top, *top.rglob("*")) if path.is_file()}
+        return sorted(path for path in found if not any(part.startswith((".", "__")) for part in path.parts))
+
+
+def read(name: str) -> Stage:
+    return Stage(name, **tomllib.loads((paths.ENVIRONMENTS / "stages" / name / "stage.toml").read_text()))
+
+
+def digest(name: str) -> str:
+    """Changes with the stage's sources, and with those of the stages that it needs."""
+    stage, total = read(name), hashlib.sha256()
+    for path in stage.files():
+        total.update(path.as_posix().encode() + (paths.ENVIRONMENTS / path).read_bytes())
+    for needed in stage.needs:
+        total.update(digest(needed).encode())
+    return total.hexdigest()[:12]
+
+
+def archive(name: str, arch: str) -> Path:
+    return toolbox.store() / f"stage-{name.replace('/', '-')}-{digest(name)}-{arch}.tar"
+
+
+def ready(host: Host, name: str) -> bool:
+    return all(archive(name, machine.arch).exists() for machine in _machines(host).values())
+
+
+def build(host: Host, name: str) -> None:
+    """Builds what is missing of a stage, or raises Unavailable. Call it before the host's lock is taken."""
+    for machine in _machines(host).values():
+        try:
+            _build(machine, read(name))
+        except Unavailable as error:
+            _failures[machine.name, name] = str(error)
+            raise
+
+
+def install(host: Host, endpoint: Endpoint, name: str) -> str:
+    """Unpacks a stage in an endpoint, once, and returns its folder there. A build that failed is not tried again."""
+    machine = _machines(host).get(endpoint.role, host)
+    folder = f"{endpoint.folder}/stages/{name}"
+    if name in _installed.setdefault(endpoint, set()):
+        return folder
+    tar = archive(name, machine.arch)
+    if not tar.exists():
+        if (machine.name, name) in _failures:
+            raise Unavailable(_failures[machine.name, name])
+        build(machine, name)
+    _unpack(endpoint, tar, folder)
+    _installed[endpoint].add(name)
+    return folder
+
+
+def _machines(host: Host) -> dict[str, Host]:
+    """By role. The two ends of a split host may differ in architecture."""
+    if host.split:
+        both = cast("SplitHost", host)
+        return {"client": both.client, "server": both.server}
+    return {"toolbox": host}
+
+
+def _build(host: Host, stage: Stage) -> None:
+    tar = archive(stage.name, host.arch)
+    if tar.exists():
+        return
+    if host.kind == "inside":
+        raise Unavailable(f"This image cannot build the {stage.name} stage. Run pqlab on a machine of your own.")
+    for needed in stage.needs:
+        _build(host, read(needed))
+    with toolbox.building(tar.name):
+        if tar.exists():
+            return
+        with host.single(network=True) as box:
+            _unpack(box, _sources(stage), SOURCES)
+            for needed in stage.needs:
+                _unpack(box, archive(needed, host.arch), f"{BUILT}/{needed}")
+            _run(box, stage, host.emulated)
+            with toolbox.making(tar) as partial:
+                box.download(f"{BUILT}/result.tar", partial)
+
+
+def _sources(stage: Stage) -> bytes:
+    """As a tar file, with this machine's certificate authorities."""
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w", dereference=True) as tar, toolbox.context() as context:
+        tar.add(context / "ca.crt", "ca.crt")
+        for path in stage.files():
+            tar.add(paths.ENVIRONMENTS / path, path.as_posix())
+    return content.getvalue()
+
+
+def _unpack(endpoint: Endpoint, tar: Path | bytes, folder: str) -> None:
+    endpoint.put("stage.tar", tar)
+    script = 'mkdir -p "$1" && tar -C "$1" -xf stage.tar --no-same-owner && rm stage.tar'
+    endpoint.run(["sh", "-c", script, "sh", folder], timeout=UNPACK_TIMEOUT_S)
+
+
+def _run(box: Endpoint, stage: Stage, emulated: bool) -> None:
+    proxies = {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies_environment().items()}
+    settings = {
+        "SRC": SOURCES,
+        "STAGES": BUILT,
+        "NEEDS": " ".join(stage.needs),
+        "PACKAGES": " ".join(stage.packages),
+    }
+    process = box.start(
+        ["sh", f"{SOURCES}/{RUNNER}", stage.name],
+        env=proxies | toolbox.mirrors() | settings,
+        cpus=box.cpus + box.spare_cpus,
+    )
+    tail = toolbox.follow(stage.says + (", and ten times that under emulation" if emulated else ""), _lines(process))
+    if process.wait(0):
+        raise Unavailable(
+            f"The {stage.name} stage of the toolbox could not be built. It needs Debian's packages, crates.io and 2 GB "
+            f"of disk: mend the cause and run the same command again. The build ended with:\n{tail}"
+        )
+
+
+def _lines(process: Process) -> Iterator[str]:
+    while process.wait(0.5) is None:
+        yield from process.read().splitlines()
+    yield from process.read().splitlines()
