@@ -1,9 +1,8 @@
-"""As much DER as it takes to find the parts of a certificate and to wrap an extension's value."""
+"""As much DER as it takes to find the parts of a certificate or a bundle, and to wrap an extension's value."""
 
 from typing import NamedTuple
 
-SEQUENCE = 0x30
-_OCTET_STRING = 0x04
+_BIT_STRING, _OCTET_STRING, _IDENTIFIER, _SEQUENCE, _FIRST_OPTION = 0x03, 0x04, 0x06, 0x30, 0xA0
 
 
 class Element(NamedTuple):
@@ -29,16 +28,47 @@ def elements(data: bytes) -> list[Element]:
     return found
 
 
+def _inside(data: bytes) -> list[Element]:
+    first, *_ = elements(data)
+    return elements(first.content)
+
+
+def is_certificate(data: bytes) -> bool:
+    return [each.tag for each in _inside(data)] == [_SEQUENCE, _SEQUENCE, _BIT_STRING]
+
+
 def signed_parts(certificate: bytes) -> tuple[bytes, bytes]:
     """What the issuer signed, and its signature."""
-    signed, _, signature = elements(elements(certificate)[0].content)
+    signed, _, signature = _inside(certificate)
     return signed.whole, signature.content[1:]  # a bit string starts with its count of unused bits
 
 
-def public_key(certificate: bytes) -> bytes:
-    """The SubjectPublicKeyInfo of a version 3 certificate."""
+def _fields(certificate: bytes) -> list[bytes]:
+    """Signature algorithm, issuer, validity, subject and public key."""
     signed, _ = signed_parts(certificate)
-    return elements(elements(signed)[0].content)[6].whole
+    return [each.whole for each in _inside(signed) if each.tag == _SEQUENCE]
+
+
+def names(certificate: bytes) -> tuple[bytes, bytes]:
+    """The issuer's and the subject's."""
+    _, issuer, _, subject, _ = _fields(certificate)
+    return issuer, subject
+
+
+def public_key(certificate: bytes) -> bytes:
+    return _fields(certificate)[-1]
+
+
+def is_bundle(data: bytes) -> bool:
+    """Whether it is PKCS#7, whatever its PEM label says."""
+    return [each.tag for each in _inside(data)] == [_IDENTIFIER, _FIRST_OPTION]
+
+
+def bundled(data: bytes) -> list[bytes]:
+    """The certificates of a PKCS#7 bundle."""
+    _, signed_data = _inside(data)
+    sets = [each for each in _inside(signed_data.content) if each.tag == _FIRST_OPTION]
+    return [certificate.whole for each in sets for certificate in elements(each.content)]
 
 
 def octet_string(content: bytes) -> bytes:

@@ -1,8 +1,9 @@
-"""Installs the user's own certificates and keys in the endpoints."""
+"""Installs the user's own certificates and keys in the endpoints, once the host's OpenSSL has read them."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pqlab import algorithms
@@ -10,58 +11,83 @@ from pqlab.algorithms import Algorithm
 from pqlab.chains import Chain
 from pqlab.errors import InputError
 from pqlab.measure.pki.credentials import Credentials
+from pqlab.measure.pki.files import tidy
 
 if TYPE_CHECKING:
     from pqlab.hosts import Endpoint
 
+# A key and its certificate may write the same point and curve in different ways.
+_USUAL_EC_FORM = ["-ec_conv_form", "uncompressed", "-ec_param_enc", "named_curve"]
 
-def _as_pem(endpoint: Endpoint, folder: str, role: str, content: bytes) -> str:
-    endpoint.put(f"{folder}/{role}.given", content)
+
+def _converted(endpoint: Endpoint, folder: str, role: str, content: bytes) -> str:
+    """The file as OpenSSL writes it: certificates alone, or a PKCS#8 key, which every stack reads."""
+    content = tidy(role, content)
+    given = f"{folder}/{role}.given"
+    endpoint.put(given, content)
     if role.endswith("key"):
         command, what = ["pkey", "-passin", "pass:", "-in"], "private key without a passphrase"
     else:
         command, what = ["storeutl", "-passin", "pass:", "-certs"], "certificate"
-    output = endpoint.run(["openssl", *command, f"{folder}/{role}.given"], check=False).stdout
-    pem = "".join(re.findall(r"-----BEGIN .*?-----END [^\n]*\n", output, re.S))
-    if not pem:
-        raise InputError(
-            f"certificates[{role!r}] holds no {what} that the host's OpenSSL can read. Give one in PEM or DER; "
-            "a key type that OpenSSL 3.5 lacks needs an oqs-provider."
-        )
-    return pem
+    output = endpoint.run(["openssl", *command, given], check=False).stdout
+    blocks = re.findall(r"-----BEGIN .*?-----END [^\n]*\n", output, re.S)
+    if not blocks:
+        cure = "Give one in PEM or DER."
+        if content.startswith((b"-----", b"\x30")):
+            cure = "It may be damaged, or have a passphrase. A key type that OpenSSL 3.5 lacks needs an oqs-provider."
+        raise InputError(f"certificates[{role!r}] holds no {what} that the host's OpenSSL can read. {cure}")
+    if what == "certificate" and len(blocks) < content.count(b"-----BEGIN"):
+        raise InputError(f"One of the certificates in certificates[{role!r}] is damaged. Export the file again.")
+    return "".join(blocks)
 
 
 def _key_type(description: str) -> Algorithm:
     """From the text that `openssl x509 -text` prints."""
-    kind, bits, curve = (
-        re.search(pattern, description)
-        for pattern in (r"Public Key Algorithm: (\S+)", r"Public-Key: \((\d+) bit", r"ASN1 OID: (\S+)")
-    )
-    assert kind
-    name = curve[1] if curve else f"RSA-{bits[1]}" if bits and kind[1].startswith("rsa") else kind[1]
+    name = re.findall(r"Public Key Algorithm: (\S+)", description)[0]
+    if name.startswith("rsa"):
+        bits = re.findall(r"Public-Key: \((\d+) bit", description)[0]
+        usual = algorithms.resolve("RSA-2048", "signature")
+        found = algorithms.resolve(f"RSA-{bits}", "signature", known=[f"RSA-{bits}"])
+        return found if found.family == "RSA" else replace(usual, name=found.name, parameter=bits, level=None)
+    if curve := re.search(r"ASN1 OID: (\S+)", description):
+        name = curve[1]
     return algorithms.resolve(name, "signature", known=[name])
+
+
+def _matched(endpoint: Endpoint, paths: dict[str, str], chain: str, key: str) -> Algorithm:
+    """The type of the key, if it is that of the chain's first certificate."""
+
+    def openssl(*command: str, given: str = "") -> str:
+        return endpoint.run(["openssl", *command], input=given, check=False).stdout
+
+    certificate = ["x509", "-noout", "-in", paths[chain]]
+    algorithm = _key_type(openssl(*certificate, "-text"))
+    form = _USUAL_EC_FORM if algorithm.openssl == "EC" else []
+    certified = openssl("pkey", "-pubin", "-pubout", *form, given=openssl(*certificate, "-pubkey"))
+    if not certified or certified != openssl("pkey", "-pubout", *form, "-in", paths[key]):
+        raise InputError(
+            f"certificates[{key!r}] is not the key of the first certificate in certificates[{chain!r}]. "
+            "Put the leaf first, and give its own key."
+        )
+    if form:
+        endpoint.put(paths[key], openssl("pkey", *form, "-in", paths[key]))
+    return algorithm
 
 
 def install(
     server: Endpoint, client: Endpoint, contents: dict[str, bytes], name: str | None, folder: str = "own"
 ) -> tuple[Credentials, Chain | None]:
     """Copies the user's files, as PEM, to the endpoint that needs each. Also gives the type of the server's key."""
-    homes = {role: client if role.startswith("client") else server for role in contents}
-    texts = {role: _as_pem(homes[role], folder, role, content) for role, content in contents.items()}
-    for role, text in texts.items():
-        for endpoint in (server, client) if role == "ca" else (homes[role],):
-            endpoint.put(f"{folder}/{role}.pem", text)
+    paths = {role: f"{folder}/{role}.pem" for role in contents}
+    for role, content in contents.items():
+        home = client if role.startswith("client") else server
+        text = _converted(home, folder, role, content)
+        home.put(paths[role], text)
+        if role == "ca":
+            client.put(paths[role], text)
+    if "client_chain" in paths and "client_key" in paths:
+        _matched(client, paths, "client_chain", "client_key")
     found = None
-    for certificate, key in (("client_chain", "client_key"), ("chain", "key")):
-        if certificate in texts and key in texts:
-            run = homes[key].run
-            description = run(
-                ["openssl", "x509", "-noout", "-text", "-pubkey", "-in", f"{folder}/{certificate}.pem"]
-            ).stdout
-            if run(["openssl", "pkey", "-pubout", "-in", f"{folder}/{key}.pem"]).stdout not in description:
-                raise InputError(
-                    f"certificates[{key!r}] is not the key of the first certificate in certificates[{certificate!r}]. "
-                    "Put the leaf first, and give its own key."
-                )
-            found = Chain((_key_type(description),)) if key == "key" else None
-    return Credentials(**{role: f"{folder}/{role}.pem" for role in texts}, name=name), found
+    if "chain" in paths and "key" in paths:
+        found = Chain((_matched(server, paths, "chain", "key"),))
+    return Credentials(**paths, name=name), found
