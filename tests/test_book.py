@@ -147,3 +147,31 @@ def test_labels_name_a_library_only_to_tell_rows_apart():
     )
     assert charts.general.labels_of(keys) == ["a", "b"]
     assert charts.general.labels_of(keys.assign(group="a")) == ["openssl", "liboqs"]
+
+
+def test_a_quoted_figure_among_timeouts_is_a_bound():
+    rows = pd.DataFrame({"group": ["x25519", "hqc128"] * 50, "round": np.arange(100) // 10, "timeout_ms": 10_000})
+    slow = rows.group == "hqc128"
+    rows = rows.assign(status=np.where(slow, "timeout", "ok"), total_ms=np.where(slow, np.nan, 2.0))
+    row, book = next(pqlab.compare(rows, METRIC, "x25519").itertuples()), pqlab.Book("nb")
+    assert book.quote(row, "value", "ms") == "at least 10,000.00 ms"
+    assert book.quote(row, "ratio", "times") == "at least 5,000.00 times"
+    assert book.quote(pqlab.compare(rows, METRIC, "hqc128").iloc[0], "ratio", digits=".4f") == "at most 0.0002"
+    assert book.quote({"x": 2, "x_low": 1, "x_high": 3}, "x", "ms", "g") == "2 ms (95% interval 1 to 3)"
+    assert book.quote({"x": 2, "x_low": 1, "x_high": np.inf}, "x", "ms", "g") == "2 ms (95% interval from 1 upwards)"
+    assert book.quote({"x": np.nan}, "x", "ms") == "unknown"
+
+
+def test_options_may_come_as_text():
+    assert pqlab.Book.options('{"rounds": 1}') == pqlab.Book.options("rounds: 1") == {"rounds": 1}
+    assert pqlab.Book.options(None) == pqlab.Book.options("") == {}
+    with pytest.raises(InputError, match="options must be a mapping"):
+        pqlab.Book.options("mutual")
+
+
+def test_rows_that_a_study_cannot_store_go_to_the_cache(shown, tmp_path, monkeypatch):
+    monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="kept in pqlab's cache"):
+        pqlab.Book("nb", out="file").measure("main", measuring, n=3)
+    assert len(pqlab.load(tmp_path / "cache/unfinished")) == 3

@@ -1,5 +1,6 @@
-"""The one reader for the YAML files that users write: studies and hosts."""
+"""The one reader for the YAML that users write: study files, the hosts file, and a link or options as text."""
 
+import itertools
 import re
 import types
 from collections import Counter
@@ -15,13 +16,24 @@ from pqlab.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # with aliases expanded
+TEXT_KEYS = ("run", "label")  # their values are names, even 3.10 or no
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 Place = tuple[str | int, ...]
 
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TAG = "tag:yaml.org,2002:"
+
+
+class Unquoted(str):
+    """A value as it was written. Only the place where it stands can say whether 3.10 is a number or a name."""
+
 
 def read(path: str | Path, model: type[Model]) -> Model:
-    """The file as `model`. Field names and fixed choices match in any case, with spaces or hyphens for underscores."""
+    """The file as `model`. Field names and fixed choices match in any case, with spaces or hyphens for underscores.
+
+    Values in a field of the type `object` stay as written, for `typed`.
+    """
     try:
         with open(path, "rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -29,11 +41,11 @@ def read(path: str | Path, model: type[Model]) -> Model:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_BYTES:,} bytes. Check that this is the file you meant.")
-    data = _parse(path, raw)
+    data = _load(raw, str(path))
     if data is None:
         raise InputError(f"{path}: is empty. It needs lines of the form `key: value`.")
     mistakes: list[str] = []
-    data = _tidy(data, model, (), mistakes)
+    data = _spelled(data, model, (), mistakes)
     if not mistakes:
         try:
             return model.model_validate(data)
@@ -42,54 +54,91 @@ def read(path: str | Path, model: type[Model]) -> Model:
     raise refusal(path, mistakes)
 
 
+def parse(text: str, what: str) -> Any:
+    """YAML text such as "{rtt_ms: 20}", read as a study file reads it. `what` begins a message: "The link"."""
+    return typed(_load(text, f"{what} {text!r:.80}"))
+
+
 def refusal(path: str | Path, mistakes: Sequence[str]) -> InputError:
     """One error for all the mistakes in a file, a line each."""
     lines = [f"{path}: {mistake}" for mistake in mistakes[:20]]
-    return InputError("\n".join(lines + ([f"... and {len(mistakes) - 20} more."] if len(mistakes) > 20 else [])))
+    if len(mistakes) > 20:
+        lines.append(f"... and {len(mistakes) - 20} more.")
+    return InputError("\n".join(lines))
+
+
+def typed(value: Any, key: str = "") -> Any:
+    """`value` with its unquoted numbers and flags read as such. 010 is ten, and 1:30 is text."""
+    if isinstance(value, dict):
+        return {typed(name): typed(item, str(name)) for name, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item, key) for item in value]
+    if not isinstance(value, Unquoted):
+        return value
+    if fold(key).rpartition(".")[2] in TEXT_KEYS:
+        return str(value)
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", value):
+        raise InputError(f"{value} may mean {value[:-4]} or {value.replace('.', '')}. Write one of those.")
+    if re.fullmatch(r"[-+]?\d{1,100}(_\d{1,3}){0,30}", value):
+        return int(value)
+    if re.fullmatch(r"[-+]?(\d{1,100}(\.\d*)?|\.\d+)([eE][-+]?\d+)?", value):
+        return float(value)
+    return _FLAGS.get(value.lower(), str(value))
 
 
 class _Loader(yaml.SafeLoader):
-    """Safe YAML that refuses repeated keys and reads numbers as YAML 1.2 does: 010 is ten, and 1:30 is text."""
+    """Safe YAML that guesses no types, refuses repeated keys, and takes a tab for a space except to indent."""
 
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        if not hasattr(node, "checked"):  # an anchor is flattened again for each `<<` that uses it
-            seen = set()
-            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:
-                    problem = f"the key {key.value!r} is given twice. Keep one"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-            vars(node)["checked"] = True
-        super().flatten_mapping(node)
+    def __init__(self, source: str | bytes) -> None:
+        super().__init__(source)
+        gaps = r"(?m)(?<=\S)[ \t]+|^[ \t]+(?=[#\r\n\0])"
+        self.buffer: str = re.sub(gaps, lambda gap: " " * len(gap[0]), self.buffer)
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)
+        if kind is yaml.ScalarNode and implicit[0] and tag not in (_TAG + "null", _TAG + "merge"):
+            return "!unquoted"
+        return tag
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise _fault(key, f"the key {key.value!r} is given twice. Keep one.")
+            seen.add(key.value)
+        return node
+
+    def compose_sequence_node(self, anchor: Any) -> yaml.SequenceNode:
+        """[100,200] is two numbers, but [512, 1,024] and [0,5, 1] are not what they seem to YAML."""
+        node = super().compose_sequence_node(anchor)
+        pairs = list(itertools.pairwise(node.value))
+        tight = [(one, two) for one, two in pairs if two.start_mark.index == one.end_mark.index + 1]
+        for one, two in tight:
+            written = f"{one.value},{two.value}"
+            mixed = len(tight) < len(pairs) and re.fullmatch(r"\d{1,3},\d{3}|0,\d+", written)
+            if mixed or re.fullmatch(r"\d+,0\d+", written):
+                cure = "Write a number with no comma, and put a space after each comma of a list."
+                raise _fault(one, f"{written} may be one number or two. {cure}")
+        return node
 
 
-_TAG = "tag:yaml.org,2002:"
-_Loader.yaml_implicit_resolvers = {
-    first: [(tag, rule) for tag, rule in rules if tag.removeprefix(_TAG) in ("bool", "null", "merge")]
-    for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-_Loader.add_implicit_resolver(_TAG + "int", re.compile(r"[-+]?\d+(_\d+)*$"), list("-+0123456789"))
-_Loader.add_implicit_resolver(
-    _TAG + "float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), list("-+.0123456789")
-)
-_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
+for _kind in ("!unquoted", _TAG + "int", _TAG + "float", _TAG + "bool", _TAG + "timestamp"):
+    _Loader.add_constructor(_kind, lambda loader, node: Unquoted(loader.construct_scalar(node)))
 
 
-def _parse(path: str | Path, raw: bytes) -> Any:
+def _fault(node: yaml.Node, problem: str) -> InputError:
+    return InputError(f"line {node.start_mark.line + 1}: {problem}")
+
+
+def _load(source: str | bytes, name: str) -> Any:
     try:
-        tree = yaml.compose(raw, _Loader)
-        waiting = [tree]
-        for _ in range(MAX_VALUES):
-            node = waiting.pop()
-            if isinstance(node, yaml.MappingNode):
-                waiting += [value for _, value in node.value]
-            elif isinstance(node, yaml.SequenceNode):
-                waiting += node.value
-            if not waiting:
-                return yaml.load(raw, _Loader)
-            if len(waiting) > MAX_VALUES:
-                break
-        problem = f"holds more than the limit of {MAX_VALUES:,} values. Shorten it, or use fewer aliases."
+        loader = _Loader(source)
+        tree = loader.get_single_node()
+        _check_size(tree)
+        return loader.construct_document(tree) if tree else None
+    except InputError as error:
+        problem = str(error)
     except yaml.reader.ReaderError as error:
         problem = f"is not UTF-8 text at byte {error.position} ({error.reason}). Save it as UTF-8."
     except yaml.MarkedYAMLError as error:
@@ -97,65 +146,65 @@ def _parse(path: str | Path, raw: bytes) -> Any:
         problem = f"{line}{', '.join(filter(None, [error.context, error.problem]))}."
         if "'\\t'" in problem:
             problem += " YAML takes no tabs: use spaces."
-        elif "twice" not in problem:
+        else:
             problem += " Check the indentation and for no-break spaces, and quote text that holds : # [ ] { } or *."
     except RecursionError:
         problem = "is nested too deeply. Check its brackets."
-    except ValueError as error:
-        problem = f"holds a value that cannot be read ({error}). Correct it."
-    raise InputError(f"{path}: {problem}")
+    raise InputError(f"{name}: {problem}")
 
 
-def _kinds(annotation: Any) -> list[Any]:
-    """The plain types that an annotation allows."""
-    if get_origin(annotation) is Annotated:
-        return _kinds(get_args(annotation)[0])
-    if get_origin(annotation) in (Union, types.UnionType):
-        return [kind for part in get_args(annotation) for kind in _kinds(part)]
-    if _is(annotation, pydantic.RootModel):
-        return _kinds(annotation.model_fields["root"].annotation)
-    return [annotation]
+def _check_size(tree: yaml.Node | None) -> None:
+    """An alias counts as all that it stands for."""
+    nodes = [tree]
+    for node in nodes:
+        if isinstance(node, yaml.MappingNode):
+            nodes += [value for _, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        if len(nodes) > MAX_VALUES:
+            raise InputError(f"holds more than the limit of {MAX_VALUES:,} values. Shorten it, or use fewer aliases.")
 
 
-def _is(kind: Any, base: type) -> bool:
-    return isinstance(kind, type) and get_origin(kind) is None and issubclass(kind, base)
+def _spelled(value: Any, kind: Any, place: Place, mistakes: list[str]) -> Any:
+    """`value` with its keys and choices spelled as the type `kind` spells them."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin in (Annotated, Union, types.UnionType):
+        return _spelled(value, inner[0], place, mistakes)
+    if kind is Any:
+        return typed(value)
+    if origin is dict and isinstance(value, dict):
+        names = [str(key).strip() for key in value]
+        mistakes += [f"{_key((*place, n))}: is given twice. Keep one." for n, c in Counter(names).items() if c > 1]
+        return {n: _spelled(v, inner[1], (*place, n), mistakes) for n, v in zip(names, value.values(), strict=True)}
+    if origin in (list, tuple) and isinstance(value, list):
+        return [_spelled(item, inner[0], (*place, index), mistakes) for index, item in enumerate(value)]
+    if origin is Literal and isinstance(value, str):
+        choices = {fold(choice): choice for choice in inner}
+        if fold(value) not in choices:
+            mistakes.append(f"{_key(place)}: {value!r} is not known. {nearest(value, map(str, inner))}")
+        return choices.get(fold(value))
+    if fields := getattr(kind, "model_fields", None):
+        if issubclass(kind, pydantic.RootModel):
+            return _spelled(value, fields["root"].annotation, place, mistakes)
+        if isinstance(value, dict):
+            return _spelled_fields(value, kind, place, mistakes)
+    return value.strip() if type(value) is str else value
 
 
-def _tidy(value: Any, annotation: Any, place: Place, mistakes: list[str]) -> Any:
-    """`value` with its keys and choices spelled as the model spells them."""
-    for kind in _kinds(annotation):
-        origin, inner = get_origin(kind), get_args(kind)
-        if isinstance(value, dict) and _is(kind, pydantic.BaseModel):
-            return _tidy_fields(value, kind, place, mistakes)
-        if isinstance(value, dict) and origin is dict:
-            names = [str(key).strip() for key in value]
-            mistakes += [f"{_key((*place, n))}: is given twice. Keep one." for n, c in Counter(names).items() if c > 1]
-            return {n: _tidy(v, inner[1], (*place, n), mistakes) for n, v in zip(names, value.values(), strict=True)}
-        if isinstance(value, list) and origin in (list, tuple):
-            return [_tidy(item, inner[0], (*place, i), mistakes) for i, item in enumerate(value)]
-        if isinstance(value, str) and origin is Literal:
-            choices = {fold(choice): choice for choice in inner}
-            if fold(value) in choices:
-                return choices[fold(value)]
-            if len(_kinds(annotation)) == 1:
-                mistakes.append(f"{_key(place)}: {value!r} is not known. {nearest(value, map(str, inner))}")
-    return value.strip() if isinstance(value, str) else value
-
-
-def _tidy_fields(value: dict, model: type[pydantic.BaseModel], place: Place, mistakes: list[str]) -> dict[str, Any]:
+def _spelled_fields(value: dict, model: type[pydantic.BaseModel], place: Place, mistakes: list[str]) -> dict[str, Any]:
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
-    spelled = {fold(name): name for name in fields}
-    tidy, seen = {}, set()
+    known = {fold(name): name for name in fields}
+    found, seen = {}, set()
     for key, item in value.items():
-        name = spelled.get(fold(key))
+        name = known.get(fold(key))
         if name is None:
             mistakes.append(f"{_key((*place, str(key)))}: is not a known key. {nearest(key, fields)}")
         elif name in seen:
             mistakes.append(f"{_key((*place, name))}: is given twice. Keep one.")
         elif item is not None or fields[name].is_required():  # `key:` with nothing after it means the default
-            tidy[name] = _tidy(item, fields[name].annotation, (*place, name), mistakes)
+            found[name] = _spelled(item, fields[name].annotation, (*place, name), mistakes)
         seen.add(name)
-    return tidy
+    return found
 
 
 def _key(place: Place) -> str:

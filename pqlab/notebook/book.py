@@ -7,16 +7,15 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from IPython.display import display
 
 from pqlab import results
-from pqlab.common import paths
+from pqlab.common import paths, wording, yamlfile
 from pqlab.errors import InputError, LabWarning, Unavailable
 
 RECORDED = paths.DATA / "recorded"
@@ -50,6 +49,16 @@ class Book:
         self.out = Path(str(out)).expanduser() if out else None
         self._main: str | None = None
 
+    quote = staticmethod(wording.quote)
+
+    @staticmethod
+    def options(given: Mapping[str, Any] | str | None) -> dict[str, Any]:
+        """A notebook's `options` as a dict. `papermill -p` passes them as text, which may be JSON or YAML."""
+        found = yamlfile.parse(given, "options") if isinstance(given, str) else given
+        if found is not None and not isinstance(found, Mapping):
+            raise InputError(f'options must be a mapping such as {{"rounds": 5}}, not {given!r:.60}.')
+        return dict(found or {})
+
     def measure(self, name: str, function: Callable[..., pd.DataFrame], /, *args: Any, **kwargs: Any) -> pd.DataFrame:
         """Call `function` and save the rows that it returns under `name`, or replay the rows saved under that name."""
         self._main = self._main or _folder_name(name)
@@ -71,8 +80,8 @@ class Book:
             self._recorded_notice(samples, name, f" {error}")
             return samples
         except BaseException as error:
-            if isinstance(kept := getattr(error, "samples", None), pd.DataFrame) and len(kept):
-                print(f"The {len(kept)} rows measured before the fault are in {results.save(kept, folder)}.")
+            if isinstance(some := getattr(error, "samples", None), pd.DataFrame) and len(some):
+                print(f"The {len(some)} rows measured before the fault are in {results.save(some, folder)}.")
             raise
         finally:
             for other in (each for each in caught if not issubclass(each.category, LabWarning)):
@@ -84,7 +93,8 @@ class Book:
             results.save(samples, folder)
         except InputError as error:
             if self.out:
-                raise
+                kept = results.save(samples, paths.cache() / "unfinished")
+                raise InputError(f"{error} The rows are kept in pqlab's cache, in unfinished/{kept.name}.") from None
             self.warning(f"The samples are in memory only. {error}", name)
         return samples
 
@@ -116,7 +126,7 @@ class Book:
             self.warning(text, name)
 
     def finding(self, text: str, name: str = "") -> None:
-        """Show a result in words. The report leads with these."""
+        """Show a result in words. The report leads with these. `quote` words a figure that may be only a bound."""
         _callout("finding", str(text), name, "#2a7f62")
 
     def warning(self, text: str, name: str = "") -> None:
@@ -146,11 +156,7 @@ class Book:
         unnamed = not any(frame.index.names) and pd.api.types.is_integer_dtype(frame.index)
         frame = frame.reset_index(drop=unnamed or frame.index.name in frame)
         frame.columns = [" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in frame.columns]
-        shown = frame.head(SHOWN_ROWS).astype(object).map(_cell)
-        for flag in [column for column in frame if column.endswith("_bound") and column[:-6] in frame]:
-            signs = frame[flag].head(SHOWN_ROWS).map({True: "≥ ", ">=": "≥ ", "<=": "≤ "}).astype(object).fillna("")
-            shown[flag[:-6]] = [sign + cell for sign, cell in zip(signs, shown[flag[:-6]], strict=True)]
-            del shown[flag]
+        shown = wording.cells(frame.head(SHOWN_ROWS))
         more = f"The first {SHOWN_ROWS} of {len(frame):,} rows." if len(frame) > SHOWN_ROWS else ""
         with pd.option_context("display.max_colwidth", None):
             page = re.sub(r">\n\s*<", "><", shown.to_html(index=False, border=0))
@@ -165,12 +171,6 @@ def _folder_name(name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .+-]{0,99}", name) or name.endswith((".tmp", ".partial")):
         raise InputError(f"{name!r} cannot name a folder of results. Use letters, digits and hyphens.")
     return name
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float | np.floating) and math.isfinite(value):
-        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
-    return "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value)
 
 
 def _no_maths(markup: str, style: str = "") -> str:

@@ -1,0 +1,57 @@
+"""How a figure is written, wherever it is shown. A figure that lies among timeouts is a bound, and says so."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+_WORDS = {"": "", "≥ ": "at least ", "≤ ": "at most "}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def sign(bound: object) -> str:
+    """What goes before a figure, given the value of its `_bound` column."""
+    return {"True": "≥ ", ">=": "≥ ", "<=": "≤ "}.get(str(bound), "")
+
+
+def cells(table: pd.DataFrame) -> pd.DataFrame:
+    """The table as text. A column X_bound becomes a sign in the column X."""
+    flags = {name for name in table.columns if name.endswith("_bound") and name.removesuffix("_bound") in table}
+    columns = [name for name in table.columns if name not in flags]
+    rows = [
+        [sign(row.get(f"{name}_bound")) + _cell(row[name]) for name in columns]
+        for row in table.astype(object).to_dict("records")
+    ]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _cell(value: Any) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return number(value) if pd.api.types.is_float(value) else str(value)
+
+
+def quote(row: Any, column: str, unit: str = "", digits: str = ",.2f", interval: bool = True) -> str:
+    """A figure of a row of `summarize` or `compare`, for a sentence: "1.25 ms (95% interval 1.20 to 1.31)".
+
+    A bound reads "at least 10,000.00 ms". `row` is a Series, a dict or a row of `itertuples`.
+    """
+    fields: Mapping[str, Any] = row._asdict() if isinstance(row, tuple) else row  # type: ignore[attr-defined]
+    if pd.isna(fields[column]):
+        return "unknown"
+    bound = _WORDS[sign(fields.get(f"{column}_bound"))]
+    text = f"{bound}{fields[column]:{digits}} {unit}".rstrip()
+    low, high = fields.get(f"{column}_low"), fields.get(f"{column}_high")
+    if bound or not interval or pd.isna(low) or pd.isna(high):
+        return text
+    if math.isinf(low) and math.isinf(high):
+        return f"{text} (timeouts leave its interval open)"
+    if math.isinf(high):
+        return f"{text} (95% interval from {low:{digits}} upwards)"
+    if math.isinf(low):
+        return f"{text} (95% interval up to {high:{digits}})"
+    return f"{text} (95% interval {low:{digits}} to {high:{digits}})"
