@@ -22,20 +22,27 @@ static void print_and_free(const char *key, struct names *list)
     free(list->names);
 }
 
+/* Prints it, and frees its lists. */
+void about_print(struct about *about)
+{
+    json_text("name", about->name);
+    json_text("version", about->version);
+    json_text("build", about->build);
+    print_and_free("groups", &about->groups);
+    print_and_free("schemes", &about->schemes);
+    print_and_free("ciphers", &about->ciphers);
+    print_and_free("features", &about->features);
+    json_end();
+}
+
 int run_about(void)
 {
-    static const char *const features[] = {"open_loop", "keylog", "verify_root", "handicap_ns"};
+    static const char *const features[] = {"open_loop", "keylog", "verify_root", "handicap_ns",
+                                           "requests",  "staple", "ask_staple"};
     struct about about = {0};
     for (size_t i = 0; i < COUNT(features); i++)
         names_add(&about.features, features[i]);
     library_about(&about);
-    json_text("name", about.name);
-    json_text("version", about.version);
-    json_text("build", about.build);
-    print_and_free("groups", &about.groups);
-    print_and_free("schemes", &about.schemes);
-    print_and_free("ciphers", &about.ciphers);
-    print_and_free("features", &about.features);
-    json_end();
+    about_print(&about);
     return 0;
 }

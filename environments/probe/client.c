@@ -8,8 +8,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define NEVER INT64_MAX
-
 static struct plan *plan;
 static struct connections open_ones = TAILQ_HEAD_INITIALIZER(open_ones);
 static struct addrinfo *server;
@@ -49,10 +47,7 @@ static void finish(struct connection *c)
         report(c);
         keylog_flush();
     }
-    if (c->state == READING && c->config->resume && SSL_SESSION_has_ticket(SSL_get0_session(c->ssl)) && !*c->error) {
-        SSL_SESSION_free(c->config->session);
-        c->config->session = need(SSL_SESSION_dup(SSL_get0_session(c->ssl)));
-    }
+    connection_keep_ticket(c);
     if (!plan->polite) /* a reset leaves no TIME_WAIT entry to slow later connects */
         setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     connection_free(c);
@@ -75,11 +70,7 @@ static void start(int64_t due)
     if (fd < 0)
         die("cannot open a socket: %s", strerror(errno));
     connection_attach(c, fd, epoll);
-    if (config->session) {
-        SSL_SESSION *copy = need(SSL_SESSION_dup(config->session)); /* libssl spoils a session that it has used */
-        c->offered_session = SSL_set_session(c->ssl, copy);
-        SSL_SESSION_free(copy);
-    }
+    connection_offer_ticket(c);
     ((struct sockaddr_in *)server->ai_addr)->sin_port = htons(config->port);
     c->started_at = clock_ns(CLOCK_REALTIME);
     c->started = last_start = now();
@@ -90,41 +81,11 @@ static void start(int64_t due)
     }
 }
 
-static void keep_best(int64_t *best, int64_t value)
-{
-    if (!*best || value < *best)
-        *best = value;
-}
-
-/* When the next attempt may start. */
-static int64_t next_due(void)
-{
-    if (started_count == plan->attempt_count)
-        return NEVER;
-    if (plan->open_loop)
-        return first_start + plan->attempts[started_count].at_ns;
-    if (TAILQ_EMPTY(&open_ones))
-        return last_start + plan->gap_ns;
-    const struct config *coming = &plan->configs[plan->attempts[started_count].config];
-    if (!plan->overlap || (coming->resume && !coming->session))
-        return NEVER;
-    /* Let an unhindered handshake end, then idle nine times as long as it computes: a stalled one that wakes will
-     * find the CPU free nine times in ten or more. */
-    const struct config *last = &plan->configs[plan->attempts[started_count - 1].config];
-    if (!last->best_handshake)
-        return last_start + 250 * MS;
-    int64_t idle = 9 * (last->best_handshake - last->best_connect);
-    return last_start + last->best_connect + last->best_handshake + (idle > 10 * MS ? idle : 10 * MS);
-}
-
 static void after_handshake(struct connection *c)
 {
     struct config *config = c->config;
     tcp_facts(c);
-    if (!c->retransmissions) {
-        keep_best(&config->best_connect, c->connected - c->started);
-        keep_best(&config->best_handshake, c->finished - c->connected);
-    }
+    pace_note(c);
     TAILQ_REMOVE(&open_ones, c, queue);
     set_deadline(c);
     SSL_set_options(c->ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
@@ -138,46 +99,6 @@ static void after_handshake(struct connection *c)
     c->ssl = NULL;
     c->state = CLOSING;
     prepare();
-}
-
-static enum progress request(struct connection *c)
-{
-    const struct config *config = c->config;
-    if (config->path) {
-        static char text[4096];
-        const char *name = config->name ? config->name : "pqlab";
-        bool ipv6 = strchr(name, ':');
-        int size = snprintf(text, sizeof text, "GET %s HTTP/1.1\r\nHost: %s%s%s\r\nConnection: close\r\n\r\n",
-                            config->path, ipv6 ? "[" : "", name, ipv6 ? "]" : "");
-        if (size >= (int)sizeof text)
-            die("the request is longer than %zu bytes", sizeof text);
-        c->response.requested = now();
-        int result = SSL_write(c->ssl, text, size);
-        if (result <= 0 && connection_outcome(c, result) == WAITING)
-            return WAITING;
-    }
-    if (config->goodbye)
-        SSL_shutdown(c->ssl);
-    return DONE; /* even if writing failed: an alert that says why may be waiting to be read */
-}
-
-static enum progress read_to_end(struct connection *c)
-{
-    static char buffer[1 << 14];
-    struct response *r = &c->response;
-    int size;
-    while ((size = SSL_read(c->ssl, buffer, sizeof buffer)) > 0) {
-        r->last_byte = now();
-        if (!r->bytes)
-            r->first_byte = r->last_byte;
-        int64_t room = (int64_t)sizeof r->head - 1 - r->bytes;
-        if (room > 0)
-            memcpy(r->head + r->bytes, buffer, size < room ? size : room);
-        r->bytes += size;
-        if (r->last_byte > c->deadline)
-            return WAITING;
-    }
-    return connection_outcome(c, size);
 }
 
 static void advance(struct connection *c, uint32_t events)
@@ -195,10 +116,8 @@ static void advance(struct connection *c, uint32_t events)
     }
     if (c->state == HANDSHAKING && (progress = connection_handshake(c)) == DONE)
         after_handshake(c);
-    if (c->state == REQUESTING && (progress = request(c)) == DONE)
-        c->state = READING;
-    if (c->state == READING)
-        progress = read_to_end(c);
+    if (c->state == REQUESTING || c->state == READING)
+        progress = http1_advance(c);
     if (c->state == CLOSING)
         progress = read(c->fd, &(char){0}, 1) < 0 && errno == EAGAIN ? WAITING : DONE;
     if (progress != WAITING)
@@ -210,7 +129,8 @@ static void expire(void)
     static const char *const doing[] = {"connect", "handshake", "request", "waiting for the server's answer", "close"};
     for (struct connection *c; (c = TAILQ_FIRST(&open_ones)) && c->deadline <= now();) {
         c->timed_out = true;
-        snprintf(c->error, sizeof c->error, "%s: timed out after %lld ms", doing[c->state], (long long)plan->timeout_ms);
+        snprintf(c->error, sizeof c->error, "%s: timed out after %lld ms", doing[c->state],
+                 (long long)plan->timeout_ms);
         finish(c);
     }
 }
@@ -229,7 +149,7 @@ int run_client(struct plan *the_plan)
 
     first_start = last_start = now(); /* so the gap holds from one process to the next too */
     for (int64_t alarm_at = 0; started_count < plan->attempt_count || !TAILQ_EMPTY(&open_ones);) {
-        int64_t due = next_due();
+        int64_t due = next_due(plan, started_count, !TAILQ_EMPTY(&open_ones), first_start, last_start);
         if (due <= now()) {
             start(due);
             continue;

@@ -23,8 +23,10 @@ struct connection *connection_new(struct config *config, enum side side)
         SSL_set_accept_state(c->ssl);
     } else {
         SSL_set_connect_state(c->ssl);
-        if (X509_VERIFY_PARAM_get0_host(SSL_CTX_get0_param(config->context), 0))
+        if (config->name_is_host)
             SSL_set_tlsext_host_name(c->ssl, config->name);
+        if (config->ask_staple)
+            SSL_set_tlsext_status_type(c->ssl, TLSEXT_STATUSTYPE_ocsp);
     }
     observe(c);
     return c;
@@ -37,6 +39,23 @@ void connection_attach(struct connection *c, int fd, int epoll)
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) || !SSL_set_fd(c->ssl, fd) ||
         epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event))
         die("cannot set up a socket: %s", strerror(errno));
+}
+
+void connection_offer_ticket(struct connection *c)
+{
+    if (!c->config->session)
+        return;
+    SSL_SESSION *copy = library_copy_session(c->config->session);
+    c->offered_session = SSL_set_session(c->ssl, copy);
+    SSL_SESSION_free(copy);
+}
+
+void connection_keep_ticket(struct connection *c)
+{
+    if (!c->ticket || *c->error)
+        return;
+    SSL_SESSION_free(c->config->session);
+    c->config->session = library_copy_session(c->ticket);
 }
 
 void connection_fail(struct connection *c, const char *doing, int error)
@@ -53,16 +72,17 @@ enum progress connection_outcome(struct connection *c, int result)
         return WAITING;
     if (kind == SSL_ERROR_ZERO_RETURN && c->finished)
         return DONE;
-    c->unsupported = kind == SSL_ERROR_SSL && ERR_GET_REASON(ERR_peek_error()) == SSL_R_EXCESSIVE_MESSAGE_SIZE;
-    long verdict = SSL_get_verify_result(c->ssl);
+    int reason = ERR_GET_REASON(ERR_peek_error());
+    long verdict = SSL_get_verify_result(c->ssl); /* INVALID_CALL is AWS-LC's "not yet" */
     if (kind != SSL_ERROR_SSL)
         connection_fail(c, "TCP", kind == SSL_ERROR_SYSCALL ? error : 0);
-    else if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
+    else if (reason == SSL_R_UNEXPECTED_EOF_WHILE_READING)
         connection_fail(c, "TCP", 0);
-    else if (verdict != X509_V_OK)
+    else if (verdict != X509_V_OK && verdict != X509_V_ERR_INVALID_CALL)
         snprintf(c->error, sizeof c->error, "certificate verify failed: %s", X509_verify_cert_error_string(verdict));
-    else
-        openssl_reason(c->error, sizeof c->error);
+    else if (!*c->error) /* a callback of ours may have said why */
+        library_reason(c->error, sizeof c->error);
+    c->unsupported = kind == SSL_ERROR_SSL && reason == SSL_R_EXCESSIVE_MESSAGE_SIZE;
     ERR_clear_error();
     return FAILED;
 }
@@ -103,6 +123,7 @@ void connection_free(struct connection *c)
     if (c->fd >= 0)
         close(c->fd);
     SSL_free(c->ssl);
+    SSL_SESSION_free(c->ticket);
     free(c);
 }
 

@@ -4,6 +4,14 @@
 #include <string.h>
 #include <sys/resource.h>
 
+static void read_for_tcp(struct plan *plan, const char *path)
+{
+    plan_read(plan, path);
+    for (size_t i = 0; i < plan->config_count; i++)
+        if (plan->configs[i].retry || plan->configs[i].http)
+            die("config %zu: retry and http are for the QUIC layer's peers", i);
+}
+
 int main(int argc, char **argv)
 {
     static struct plan plan, other;
@@ -18,14 +26,14 @@ int main(int argc, char **argv)
     if (argc == 2 && !strcmp(argv[1], "about")) {
         status = run_about();
     } else if (argc == 3 && !strcmp(argv[1], "client")) {
-        plan_read(&plan, argv[2]);
+        read_for_tcp(&plan, argv[2]);
         status = run_client(&plan);
     } else if (argc == 3 && !strcmp(argv[1], "server")) {
-        plan_read(&plan, argv[2]);
+        read_for_tcp(&plan, argv[2]);
         status = run_server(&plan);
     } else if (argc == 4 && !strcmp(argv[1], "memory")) {
-        plan_read(&plan, argv[2]);
-        plan_read(&other, argv[3]);
+        read_for_tcp(&plan, argv[2]);
+        read_for_tcp(&other, argv[3]);
         status = run_memory(&plan, &other);
     } else if (argc == 3 && !strcmp(argv[1], "check")) {
         plan_read(&plan, argv[2]);

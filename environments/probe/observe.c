@@ -1,4 +1,4 @@
-/* Watches a handshake through libssl's callbacks: bytes always, and the CPU time of each step when tracing. */
+/* Counts a handshake's bytes through libssl's message callback. */
 #include "probe.h"
 
 #include <string.h>
@@ -59,6 +59,13 @@ static void read_hello(struct wire *wire, enum side sender, struct cursor hello)
     }
 }
 
+/* RFC 8879, 4. */
+static void read_compression(struct wire *wire, struct cursor message)
+{
+    take(&message, SSL3_HM_HEADER_LENGTH);
+    wire->compression = number(&message, 2);
+}
+
 static int message_of(int type)
 {
     switch (type) {
@@ -66,6 +73,7 @@ static int message_of(int type)
     case SSL3_MT_SERVER_HELLO: return HELLO;
     case SSL3_MT_ENCRYPTED_EXTENSIONS: return EXTENSIONS;
     case SSL3_MT_CERTIFICATE_REQUEST: return CERTIFICATE_REQUEST;
+    case SSL3_MT_COMPRESSED_CERTIFICATE:
     case SSL3_MT_CERTIFICATE: return CERTIFICATE;
     case SSL3_MT_CERTIFICATE_VERIFY: return CERTIFICATE_VERIFY;
     case SSL3_MT_FINISHED: return FINISHED;
@@ -73,60 +81,7 @@ static int message_of(int type)
     }
 }
 
-/* States that are no step of their own, such as the dummy ChangeCipherSpec, go with the step before. */
-static int step_of(OSSL_HANDSHAKE_STATE state, int before)
-{
-    switch (state) {
-    case TLS_ST_BEFORE: return SETUP;
-    case TLS_ST_CW_CLNT_HELLO:
-    case TLS_ST_SW_SRVR_HELLO: return WRITE + HELLO;
-    case TLS_ST_CR_SRVR_HELLO:
-    case TLS_ST_SR_CLNT_HELLO: return READ + HELLO;
-    case TLS_ST_SW_ENCRYPTED_EXTENSIONS: return WRITE + EXTENSIONS;
-    case TLS_ST_CR_ENCRYPTED_EXTENSIONS: return READ + EXTENSIONS;
-    case TLS_ST_SW_CERT_REQ: return WRITE + CERTIFICATE_REQUEST;
-    case TLS_ST_CR_CERT_REQ: return READ + CERTIFICATE_REQUEST;
-    case TLS_ST_CW_CERT:
-    case TLS_ST_SW_CERT: return WRITE + CERTIFICATE;
-    case TLS_ST_CR_CERT:
-    case TLS_ST_SR_CERT: return READ + CERTIFICATE;
-    case TLS_ST_CW_CERT_VRFY:
-    case TLS_ST_SW_CERT_VRFY: return WRITE + CERTIFICATE_VERIFY;
-    case TLS_ST_CR_CERT_VRFY:
-    case TLS_ST_SR_CERT_VRFY: return READ + CERTIFICATE_VERIFY;
-    case TLS_ST_CW_FINISHED:
-    case TLS_ST_SW_FINISHED: return WRITE + FINISHED;
-    case TLS_ST_CR_FINISHED:
-    case TLS_ST_SR_FINISHED: return READ + FINISHED;
-    case TLS_ST_OK: return FINISH;
-    default: return before;
-    }
-}
-
-/* Books the CPU time since the last mark to the current step. */
-static void book(struct connection *c, int64_t cpu)
-{
-    struct trace *trace = &c->trace;
-    trace->step = step_of(SSL_get_state(c->ssl), trace->step);
-    trace->steps[trace->step] += trace->carried + cpu - trace->mark;
-    trace->carried = 0;
-    trace->mark = cpu;
-}
-
-/* libssl calls this just before it leaves a state. It has by then decrypted the next message's first record: that
- * time is carried over to the step that reads the message. */
-static void on_state(const SSL *ssl, int where, int value)
-{
-    (void)value;
-    struct connection *c = SSL_get_app_data(ssl);
-    if (!(where & SSL_CB_LOOP) || c->finished)
-        return;
-    if (!c->trace.carrying)
-        book(c, cpu_now());
-    c->trace.carrying = false;
-}
-
-static void on_message(int writing, int version, int type, const void *data, size_t size, SSL *ssl, void *argument)
+void observe_message(int writing, int version, int type, const void *data, size_t size, SSL *ssl, void *argument)
 {
     (void)version;
     struct connection *c = argument;
@@ -136,11 +91,8 @@ static void on_message(int writing, int version, int type, const void *data, siz
         return;
     if (type == SSL3_RT_HEADER && size == SSL3_RT_HEADER_LENGTH) {
         c->wire.records[sender] += SSL3_RT_HEADER_LENGTH + (bytes[3] << 8 | bytes[4]);
-        if (c->config->trace && !writing && c->trace.between_messages) {
-            book(c, cpu_now());
-            c->trace.carrying = true;
-            c->trace.between_messages = false;
-        }
+        if (c->config->trace && !writing)
+            trace_record(c);
     } else if (type == SSL3_RT_HANDSHAKE && size > 0) {
         int message = message_of(bytes[0]);
         if (message >= 0)
@@ -149,32 +101,17 @@ static void on_message(int writing, int version, int type, const void *data, siz
             c->hello = now();
         if (message == HELLO)
             read_hello(&c->wire, sender, (struct cursor){bytes, size});
+        if (bytes[0] == SSL3_MT_COMPRESSED_CERTIFICATE && sender == SERVER)
+            read_compression(&c->wire, (struct cursor){bytes, size});
         c->trace.between_messages = true;
     }
 }
 
 void observe(struct connection *c)
 {
-    SSL_set_msg_callback(c->ssl, on_message);
+    SSL_set_app_data(c->ssl, c);
+    SSL_set_msg_callback(c->ssl, observe_message);
     SSL_set_msg_callback_arg(c->ssl, c);
-    if (c->config->trace) {
-        c->trace.between_messages = true;
-        SSL_set_app_data(c->ssl, c);
-        SSL_set_info_callback(c->ssl, on_state);
-    }
-}
-
-void trace_enter(struct connection *c, int64_t cpu)
-{
-    c->trace.mark = cpu;
-    tracing = c->config->trace ? &c->trace : NULL;
-}
-
-void trace_leave(struct connection *c, int64_t cpu)
-{
-    if (tracing && tracing->carrying)
-        tracing->carried += cpu - tracing->mark;
-    else if (tracing)
-        book(c, cpu);
-    tracing = NULL;
+    if (c->config->trace)
+        trace_start(c);
 }

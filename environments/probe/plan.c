@@ -20,13 +20,18 @@ static const struct field plan_fields[] = {
     FIELD(plan, spin_ns, 1000 * MS),  FIELD(plan, polite, 1),  {0},
 };
 static const struct field config_fields[] = {
-    FIELD(config, groups, 0), FIELD(config, schemes, 0),     FIELD(config, cipher, 0), FIELD(config, properties, 0),
-    FIELD(config, ca, 0),     FIELD(config, chain, 0),       FIELD(config, key, 0),    FIELD(config, name, 0),
-    FIELD(config, path, 0),   FIELD(config, port, 65535),    FIELD(config, verify, 1), FIELD(config, resume, 1),
-    FIELD(config, trace, 1),  FIELD(config, verify_root, 1), FIELD(config, goodbye, 1), FIELD(config, handicap_ns, 1000 * MS),
-    FIELD(config, provider, 0), {0},
+    FIELD(config, port, 65535),    FIELD(config, groups, 0),     FIELD(config, schemes, 0),
+    FIELD(config, cipher, 0),      FIELD(config, ca, 0),         FIELD(config, chain, 0),
+    FIELD(config, key, 0),         FIELD(config, name, 0),       FIELD(config, verify, 1),
+    FIELD(config, resume, 1),      FIELD(config, path, 0),       FIELD(config, requests, 1000),
+    FIELD(config, goodbye, 1),     FIELD(config, provider, 0),   FIELD(config, properties, 0),
+    FIELD(config, verify_root, 1), FIELD(config, trace, 1),      FIELD(config, handicap_ns, 1000 * MS),
+    FIELD(config, compress, 0),    FIELD(config, staple, 0),     FIELD(config, ask_staple, 1),
+    FIELD(config, retry, 1),       FIELD(config, http, 3),       {0},
 };
-static const struct field attempt_fields[] = {FIELD(attempt, config, INT32_MAX), FIELD(attempt, at_ns, WEEK_MS * MS), {0}};
+static const struct field attempt_fields[] = {
+    FIELD(attempt, config, INT32_MAX), FIELD(attempt, at_ns, WEEK_MS * MS), {0},
+};
 
 static void assign(void *record, const struct field *fields, char *words, size_t line)
 {
@@ -103,6 +108,7 @@ void plan_free(struct plan *plan)
 {
     for (size_t i = 0; i < plan->config_count; i++) {
         free_texts(&plan->configs[i], config_fields);
+        free(plan->configs[i].staple_data);
         SSL_SESSION_free(plan->configs[i].session);
         SSL_CTX_free(plan->configs[i].context);
     }

@@ -11,16 +11,23 @@
 #include <time.h>
 
 #define MS INT64_C(1000000)
+#define NEVER INT64_MAX
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* One configuration, with a port of its own. Absent texts are NULL. */
 struct config {
-    char *groups, *schemes, *cipher, *provider, *properties, *ca, *chain, *key, *name, *path;
-    int64_t port, verify, verify_root, resume, trace, goodbye, handicap_ns;
-    SSL_CTX *context; /* NULL if OpenSSL refused the configuration; `error` says why */
+    char *groups, *schemes, *cipher, *provider, *properties, *ca, *chain, *key, *name, *path, *compress, *staple;
+    int64_t port, verify, verify_root, resume, trace, goodbye, handicap_ns, ask_staple, requests;
+    int64_t retry, http;      /* for the QUIC layer's peers */
+    const SSL_METHOD *method; /* theirs too; NULL means TLS */
+    SSL_CTX *context;         /* NULL if the library refused the configuration; `error` says why */
     char error[256];
+    bool name_is_host; /* and not an IP address */
+    unsigned char *staple_data;
+    int staple_size;
     SSL_SESSION *session;
     int64_t best_connect, best_handshake;
+    int64_t best_whole, best_computing; /* of the quickest handshake: from its start, and less the network's part */
 };
 
 struct attempt {
@@ -39,12 +46,13 @@ enum message { HELLO, EXTENSIONS, CERTIFICATE_REQUEST, CERTIFICATE, CERTIFICATE_
 /* A step is the reading or the writing of a message, or what comes before or after them all. */
 enum { READ = 0, WRITE = MESSAGES, SETUP = 2 * MESSAGES, FINISH, STEPS };
 enum operation { KEYGEN, DERIVE, ENCAPS, DECAPS, SIGN, VERIFY, VERIFY_CHAIN, OPERATIONS };
+enum compression { BY_ZLIB = 1, BY_BROTLI, BY_ZSTD, COMPRESSIONS }; /* RFC 8879's numbers */
 enum side { CLIENT, SERVER };
 enum state { CONNECTING, HANDSHAKING, REQUESTING, READING, CLOSING };
 
 /* What went over the wire, by sender. */
 struct wire {
-    int64_t records[2], messages[2][MESSAGES], share[2], code_point, client_hellos;
+    int64_t records[2], messages[2][MESSAGES], share[2], code_point, client_hellos, compression;
     unsigned char random[SSL3_RANDOM_SIZE];
 };
 
@@ -56,19 +64,25 @@ struct trace {
 };
 
 struct response {
-    int64_t requested, first_byte, last_byte, bytes;
-    char head[4096];
+    int64_t requested, first_byte, last_byte, bytes, count; /* over all responses; `count` is of whole, good ones */
+    int64_t status, body_bytes, content_length;             /* of the latest */
+    bool has_length;
+    /* For reading HTTP/1.1. */
+    bool in_body;
+    size_t head_bytes;
+    char head[8192];
 };
 
 struct connection {
     TAILQ_ENTRY(connection) queue;
     struct config *config;
     SSL *ssl;
+    SSL_SESSION *ticket; /* the newest that the server has sent */
     int fd;
     enum state state;
     int64_t index, deadline, started_at, late;
     int64_t started, connected, hello, finished; /* the monotonic clock; 0 until reached */
-    int64_t cpu, busy, busy_to_reply, retransmissions, rtt_us, port;
+    int64_t cpu, busy, busy_to_reply, retransmissions, rtt_us, port, staple_bytes;
     bool offered_session, timed_out, system_error, unsupported;
     char error[256];
     struct wire wire;
@@ -108,9 +122,19 @@ void json_end(void);
 
 /* about.c */
 void names_add(struct names *list, const char *name);
+void about_print(struct about *about);
 
-/* openssl.c */
+/* What differs between the libraries: openssl.c, or stages/aws-lc/probe.c. */
+extern const char library_name[];
 void library_about(struct about *about);
+SSL_CTX *library_context(const struct config *config, const SSL_METHOD *method);
+/* Sets groups, schemes, the server's staple and compression. Returns what it refused, or NULL. */
+const char *library_configure(SSL_CTX *context, struct config *config, enum side side);
+void library_reason(char *text, size_t size); /* empties the error queue into `text` */
+void library_report(SSL *ssl);                /* prints the group, its provider and the peer's scheme */
+SSL_SESSION *library_copy_session(SSL_SESSION *session);
+void library_queue_ticket(SSL *ssl);
+int library_send_ticket(SSL *ssl); /* 1 when done, or else a result for SSL_get_error */
 
 /* plan.c */
 void plan_read(struct plan *plan, const char *path);
@@ -119,13 +143,24 @@ void plan_free(struct plan *plan);
 /* context.c */
 void contexts_make(struct plan *plan, enum side side);
 void keylog_flush(void);
-bool openssl_reason(char *text, size_t size);
+extern const char *const compressions[COMPRESSIONS];
+int compression_code(const char *name);
+
+/* staple.c */
+bool staple_load(struct config *config);
+int staple_check(SSL *ssl, void *unused);
+
+/* pace.c */
+int64_t next_due(const struct plan *plan, size_t started_count, bool any_open, int64_t first_start, int64_t last_start);
+void pace_note(const struct connection *c);
 
 /* connection.c */
 enum progress { WAITING, DONE, FAILED };
 struct epoll_event;
 struct connection *connection_new(struct config *config, enum side side);
 void connection_attach(struct connection *c, int fd, int epoll);
+void connection_offer_ticket(struct connection *c);
+void connection_keep_ticket(struct connection *c);
 enum progress connection_handshake(struct connection *c);
 enum progress connection_outcome(struct connection *c, int result);
 void connection_fail(struct connection *c, const char *doing, int error);
@@ -133,8 +168,16 @@ void connection_tcp_facts(struct connection *c);
 void connection_free(struct connection *c);
 int events_wait(int epoll, struct epoll_event *events, int size, int64_t spin_ns, const struct connections *open);
 
+/* http1.c */
+enum progress http1_advance(struct connection *c);
+
 /* observe.c */
 void observe(struct connection *c);
+void observe_message(int writing, int version, int type, const void *data, size_t size, SSL *ssl, void *connection);
+
+/* trace.c */
+void trace_start(struct connection *c);
+void trace_record(struct connection *c);
 void trace_enter(struct connection *c, int64_t cpu);
 void trace_leave(struct connection *c, int64_t cpu);
 
@@ -142,6 +185,7 @@ void trace_leave(struct connection *c, int64_t cpu);
 extern struct trace *tracing;
 
 /* report.c */
+void report_fields(const struct connection *c);
 void report(const struct connection *c);
 void report_refused(size_t index, const struct config *config);
 

@@ -1,10 +1,6 @@
 /* One JSON line for each connection, written after its timers have stopped. Times are in nanoseconds. */
 #include "probe.h"
 
-#include <openssl/provider.h>
-#include <stdlib.h>
-#include <string.h>
-
 static const char *const sides[] = {"client", "server"};
 static const char *const messages[MESSAGES] = {"hello",       "extensions",         "certificate_request",
                                                "certificate", "certificate_verify", "finished"};
@@ -26,18 +22,11 @@ static void named_number(const char *first, const char *second, const char *unit
 static void negotiated(const struct connection *c)
 {
     SSL *ssl = c->ssl;
-    EVP_PKEY *key = NULL;
-    const char *scheme = NULL;
     X509 *peer = SSL_get0_peer_certificate(ssl);
-    json_text("group", SSL_get0_group_name(ssl));
+    library_report(ssl);
     json_text("cipher", SSL_get_cipher_name(ssl));
-    if (SSL_get_tmp_key(ssl, &key) || SSL_get_peer_tmp_key(ssl, &key))
-        json_text("provider", OSSL_PROVIDER_get0_name(EVP_PKEY_get0_provider(key)));
-    EVP_PKEY_free(key);
-    if (SSL_get0_peer_signature_name(ssl, &scheme))
-        json_text("scheme", scheme);
     if (peer && X509_get0_pubkey(peer))
-        json_number("peer_bits", EVP_PKEY_get_bits(X509_get0_pubkey(peer)));
+        json_number("peer_bits", EVP_PKEY_bits(X509_get0_pubkey(peer)));
     json_number("verified", peer && SSL_get_verify_result(ssl) == X509_V_OK);
     json_number("resumed", SSL_session_reused(ssl));
     json_number("offered_session", c->offered_session);
@@ -47,6 +36,7 @@ static void negotiated(const struct connection *c)
 static void bytes(const struct wire *wire)
 {
     json_number("code_point", wire->code_point);
+    json_text("compression", wire->compression < COMPRESSIONS ? compressions[wire->compression] : "unknown");
     for (int side = CLIENT; side <= SERVER; side++) {
         json_number(side == CLIENT ? "client_bytes" : "server_bytes", wire->records[side]);
         named_number(sides[side], "share", "bytes", wire->share[side]);
@@ -77,21 +67,22 @@ static void response(const struct connection *c)
     json_number("first_byte_ns", r->first_byte - c->started);
     json_number("last_byte_ns", r->last_byte - c->started);
     json_number("response_bytes", r->bytes);
-    if (strncmp(r->head, "HTTP/1.", 7))
+    json_number("responses", r->count);
+    if (!r->status)
         return;
-    json_number("http_status", strtol(r->head + 8, NULL, 10));
-    const char *end = strstr(r->head, "\r\n\r\n"), *length = strcasestr(r->head, "\r\nContent-Length:");
-    if (end)
-        json_number("body_bytes", r->bytes - (end + 4 - r->head));
-    if (end && length && length < end)
-        json_number("content_length", strtoll(length + strlen("\r\nContent-Length:"), NULL, 10));
+    json_number("http_status", r->status);
+    json_number("body_bytes", r->body_bytes);
+    if (r->has_length)
+        json_number("content_length", r->content_length);
 }
 
-void report(const struct connection *c)
+/* A record that is still open, so that a caller may add to it. */
+void report_fields(const struct connection *c)
 {
     bool client = !c->ssl || !SSL_is_server(c->ssl);
     char random[2 * SSL3_RANDOM_SIZE + 1];
-    OPENSSL_buf2hexstr_ex(random, sizeof random, NULL, c->wire.random, SSL3_RANDOM_SIZE, 0);
+    for (size_t i = 0; i < SSL3_RANDOM_SIZE; i++)
+        sprintf(random + 2 * i, "%02X", c->wire.random[i]);
     json_number("index", c->index);
     if (c->wire.client_hellos)
         json_text("random", random);
@@ -119,6 +110,8 @@ void report(const struct connection *c)
         negotiated(c);
         if (client)
             bytes(&c->wire);
+        if (c->config->ask_staple)
+            json_number("staple_bytes", c->staple_bytes);
         if (c->config->trace)
             steps(&c->trace);
         if (c->response.bytes)
@@ -126,6 +119,11 @@ void report(const struct connection *c)
     }
     if (c->config->path)
         json_number("process_cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+}
+
+void report(const struct connection *c)
+{
+    report_fields(c);
     json_end();
 }
 

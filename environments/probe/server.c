@@ -65,10 +65,10 @@ static void advance(struct connection *c, uint32_t events)
         connection_tcp_facts(c);
         if (progress == FAILED || !c->config->resume || SSL_session_reused(c->ssl))
             return finish(c);
-        SSL_new_session_ticket(c->ssl);
+        library_queue_ticket(c->ssl);
         c->state = CLOSING;
     }
-    int result = SSL_do_handshake(c->ssl); /* sends the ticket */
+    int result = library_send_ticket(c->ssl);
     if (result == 1 || connection_outcome(c, result) != WAITING)
         finish(c);
 }
