@@ -1,12 +1,14 @@
 """The catalogue: one name for each algorithm, the spellings that lead to it, and what is known about it."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
-from pqlab.errors import InputError
+from pqlab.errors import InputError, UnknownAlgorithm
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,6 +93,12 @@ _LIBOQS_SIGNATURES = {
     "SNOVA": {f"SNOVA_{size}": level for level, sizes in {
         1: "24_5_4 24_5_4_SHAKE 24_5_4_esk 24_5_4_SHAKE_esk 37_17_2 25_8_3",
         3: "56_25_2 49_11_3 37_8_4 24_5_5", 5: "60_10_4 29_6_5"}.items() for size in sizes.split()},
+}
+_RSA_SCHEMES = {0x0201, 0x0401, 0x0501, 0x0601, 0x0804, 0x0805, 0x0806, 0x0809, 0x080A, 0x080B}
+_KEY_OF_SCHEME = {
+    0x0403: "ECDSA-P256", 0x0503: "ECDSA-P384", 0x0603: "ECDSA-P521", 0x0807: "Ed25519", 0x0808: "Ed448",
+    0x081A: "ECDSA-brainpoolP256r1", 0x081B: "ECDSA-brainpoolP384r1", 0x081C: "ECDSA-brainpoolP512r1",
+    0x0904: "ML-DSA-44", 0x0905: "ML-DSA-65", 0x0906: "ML-DSA-87",
 }
 # fmt: on
 
@@ -183,7 +191,7 @@ def _spellings(algorithm: Algorithm) -> Iterator[str]:
         half = re.match(r"(?:sec)?p(\d{3})(?:r1)?|x25519|x448|rsa3072", name)
         assert half
         rests = [name[half.end() :]]
-        rests += [rests[0].replace("frodo", "frodokem")]
+        rests += [rests[0].replace("frodo", spelling) for spelling in ("frodokem", "efrodo", "efrodokem")]
         rests += [f"{rests[0]}draft00"] if algorithm.code_point in (0x6399, 0x639A) else []
         for first in _curve_spellings(half[1]) if half[1] else [half[0]]:
             yield from (spelling for rest in rests for spelling in (first + rest, rest + first))
@@ -193,6 +201,8 @@ def _spellings(algorithm: Algorithm) -> Iterator[str]:
             yield from (prefix + spelling for spelling in _curve_spellings(bits))
         if curve[2]:
             yield from (f"ecdsa{bits}", f"ecdsa_secp{bits}r1_sha{bits.replace('521', '512')}")
+    elif algorithm.family == "FrodoKEM":  # liboqs 0.13 has the ephemeral variant, which later releases name so
+        yield from (f"e{name}", name.replace("frodo", "efrodokem"))
     elif "brainpool" in name:
         yield name.removeprefix("ecdsa").removesuffix("tls13")
     elif algorithm.family in ("Kyber", "Dilithium"):
@@ -214,6 +224,7 @@ _BY_SPELLING = {
     role: {_plain(spelling): each for each in _ALL if each.role == role for spelling in _spellings(each)}
     for role in ("group", "signature")
 }
+_further: ContextVar[tuple[str, ...]] = ContextVar("further", default=())
 _BY_CODE = {each.code_point: each for each in _ALL if each.code_point is not None}
 
 
@@ -254,7 +265,7 @@ def resolve(name: str, role: str | None = None, known: Iterable[str] = ()) -> Al
         raise InputError(
             f"{other.name} is {what[other.role]}, but {what[str(role)]} is needed here, such as {example}."
         )
-    extra = {_plain(each): each for each in known}
+    extra = {_plain(each): each for each in (*known, *_further.get())}
     if _plain(name) in extra:
         return _discovered(extra[_plain(name)], role)
 
@@ -266,12 +277,35 @@ def resolve(name: str, role: str | None = None, known: Iterable[str] = ()) -> Al
     close += difflib.get_close_matches(_plain(name), choices, n=12, cutoff=0.6)
     nearest = list(dict.fromkeys(choices[spelling] for spelling in close))[:4]
     hint = f" Nearest: {', '.join(nearest)}." if nearest else ""
-    raise InputError(f"Unknown {role or 'algorithm'} {name!r}.{hint} pqlab.algorithms.catalogue() lists every name.")
+    if re.search(r"hqc[135]$", _plain(name)):
+        hint = " It is HQC as revised in 2025, another algorithm than hqc128, and needs an oqs-provider that has it."
+    error = UnknownAlgorithm(
+        f"Unknown {role or 'algorithm'} {name!r}.{hint} pqlab.algorithms.catalogue() lists every name."
+    )
+    error.name = name
+    raise error
+
+
+@contextlib.contextmanager
+def extended_by(names: Iterable[str]) -> Iterator[None]:
+    """Lets `resolve` know these further names, which a host offers."""
+    token = _further.set(tuple(names))
+    try:
+        yield
+    finally:
+        _further.reset(token)
 
 
 def group_by_code(code: int) -> Algorithm | None:
     """The TLS group with this code point."""
     return _BY_CODE.get(code)
+
+
+def signature_by_code(code: int, signature_bytes: int | None = None) -> str | None:
+    """The type of key behind a TLS signature scheme. An RSA key is as long as its signatures."""
+    if code in _RSA_SCHEMES:
+        return f"RSA-{8 * signature_bytes}" if signature_bytes else "RSA"
+    return _KEY_OF_SCHEME.get(code)
 
 
 def catalogue() -> "pd.DataFrame":

@@ -50,9 +50,22 @@ MODULES = {
 }
 # By today's module: a released name that it no longer defines, and where that is now.
 NAMES = {
-    "measure.cases": {"flag": "common.arguments:flag", "choice": "common.arguments:choice"},
-    "measure.run": {"count": "common.arguments:count", "names": "common.arguments:names"},
-    "peers.target": {"positive": "common.arguments:positive"},
+    "measure.cases": {
+        "Setup": "measure.setup:Setup",
+        "flag": "common.arguments:flag",
+        "choice": "common.arguments:choice",
+    },
+    "measure.run": {
+        "split": "measure.plan:split",
+        "count": "common.arguments:count",
+        "names": "common.arguments:names",
+    },
+    "peers.probe": {
+        **{name: f"measure.processes:{name}" for name in ("died", "records")},
+        **{name: f"peers.verdicts:{name}" for name in ("judge", "judge_response", "judge_server", "measurements")},
+    },
+    "layers.tls": {"SPIN_NS": "layers.tls.handshakes:SPIN_NS"},
+    "peers.target": {"LINK": "measure.harness:REAL_NETWORK", "positive": "common.arguments:positive"},
 }
 
 

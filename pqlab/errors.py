@@ -13,6 +13,16 @@ class InputError(LabError, ValueError):
     """An argument or a file is wrong. Nothing was started."""
 
 
+class UnknownAlgorithm(InputError):
+    """The catalogue lacks this name. A host with a further provider may have it."""
+
+    name = ""
+
+
+class Unsupported(Exception):
+    """The endpoints cannot run this case. The text is the reason and the cure, for an `unsupported` row."""
+
+
 class HostError(LabError):
     """A host cannot do what was asked, or stopped doing it."""
 

@@ -3,9 +3,9 @@
 import difflib
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 
@@ -194,6 +194,10 @@ class Link:
             "initial_window_segments": self.initial_window_segments,
             "direction": self.direction,
         }
+
+
+# A preset's name, a Link, a mapping of its parameters, or a list of those. None is the ideal link.
+Links: TypeAlias = str | Link | Mapping[str, object] | Sequence[str | Link | Mapping[str, object] | None] | None
 
 
 def _check_keys(given: Iterable[str], known: list[str], owner: str) -> None:

@@ -1,11 +1,11 @@
 """Every column and every layer, declared once. Statistics, studies, charts and widgets read this and keep no lists."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
 Role = Literal["setting", "duration", "outcome"]
-# Where an attempt was when its time ran out: the `timeout_phase` column.
+# Where an attempt was when its time ran out: the `timeout_phase` column. "finished": only the server's verdict lacked.
 PHASES = ("connect", "handshake", "finished", "request", "response")
 # A column's name ends in its unit. Longer endings come first.
 UNITS = {
@@ -22,11 +22,13 @@ class Column:
     name: str
     role: Role
     label: str
-    # What a setting changes along with: "algorithm", "link", "machine" or "stack". "name" marks the algorithms.
+    # What it changes along with: "algorithm", "link", "machine", "stack" or "load". "name" marks the algorithms.
     about: str = ""
     # A timeout in one of these phases means that the duration was at least `timeout_ms`, less the column `after`.
     bounded_by: tuple[str, ...] = ()
     after: str = ""
+    default: str | int | bool | None = None  # of a setting, in rows that lack it
+    minor: bool = False  # a setting that tables show only where nothing else tells rows apart
 
     @property
     def unit(self) -> str:
@@ -40,6 +42,7 @@ class Layer:
     metric: str  # what its tables compare
     whole: str  # the time of a whole attempt, which a bad link stretches
     notebook: str | None  # None: it serves another layer's notebook, and studies cannot name it
+    parts: tuple[str, ...] = ()  # durations that add up to `whole`
     needs: tuple[str, ...] = ()  # of a host, beyond running programs: "capture", "tunnel"
     columns: tuple[Column, ...] = ()  # those that only this layer has
     arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # beyond ARGUMENTS
@@ -49,20 +52,25 @@ def unit(name: str) -> str:
     return next((shown for ending, shown in UNITS.items() if name.endswith(f"_{ending}")), "")
 
 
-def setting(name: str, label: str, about: str = "") -> Column:
-    return Column(name, "setting", label, about)
+def setting(name: str, label: str, about: str = "", default: str | int | None = None, minor: bool = False) -> Column:
+    return Column(name, "setting", label, about, default=default, minor=minor)
 
 
 def duration(name: str, label: str, bounded_by: Iterable[str] = (), after: str = "") -> Column:
     return Column(name, "duration", label, bounded_by=tuple(bounded_by), after=after)
 
 
-def outcome(name: str, label: str) -> Column:
-    return Column(name, "outcome", label)
+def outcome(name: str, label: str, about: str = "") -> Column:
+    return Column(name, "outcome", label, about)
 
 
-def _each_side(labels: Mapping[str, str]) -> list[Column]:
-    return [outcome(f"{side}_{name}", f"{side.title()} {label}") for name, label in labels.items() for side in SIDES]
+def _each_side(labels: Mapping[str, str], about: str = "") -> list[Column]:
+    pairs = [(side, name) for name in labels for side in SIDES]
+    return [outcome(f"{side}_{name}", f"{side.title()} {labels[name]}", about) for side, name in pairs]
+
+
+def _both(*names: str) -> tuple[str, ...]:
+    return tuple(f"{side}_{name}" for name in names for side in SIDES)
 
 
 _MESSAGES = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
@@ -74,8 +82,8 @@ _SHARED = (
     setting("host", "Host", "machine"),
     setting("arch", "Architecture", "machine"),
     setting("emulated", "Emulated CPU", "machine"),
-    setting("cpu_model", "CPU", "machine"),  # from the manifest
-    setting("software", "Software", "machine"),  # from the manifest
+    setting("cpu_model", "CPU", "machine", minor=True),  # from the manifest
+    setting("software", "Software", "machine", minor=True),  # from the manifest
     setting("run", "Run"),
     setting("source", "Source"),
     setting("modelled", "Modelled"),
@@ -97,10 +105,11 @@ _SHARED = (
     setting("mtu_bytes", "MTU", "link"),
     setting("initial_window_segments", "Initial window segments", "link"),
     setting("direction", "Direction", "link"),
-    setting("overlapped", "Overlapped", "link"),
+    setting("overlapped", "Overlapped", "link", default=False),
     # The peers
-    setting("client_stack", "Client stack", "stack"),
-    setting("server_stack", "Server stack", "stack"),
+    setting("client_stack", "Client stack", "stack", default="openssl"),
+    setting("server_stack", "Server stack", "stack", default="openssl"),
+    setting("stack_build", "Build of the stack", "stack", minor=True),  # a tag; empty for the toolbox's OpenSSL
     setting("server", "Server"),
     setting("target", "Target"),  # an opaque tag, never the address
     setting("implementation", "Implementation", "algorithm"),
@@ -108,25 +117,26 @@ _SHARED = (
     setting("signature_provider", "Signature provider", "algorithm"),
     # TLS, wherever it is used
     setting("cipher", "Cipher"),
-    setting("mutual", "Mutual"),
-    setting("resumed", "Resumed"),
-    setting("certificates", "Certificates"),  # "issued", or the name of the user's own chain
-    setting("chain_tag", "Own chain", "algorithm"),  # tells apart own chains that have one name
-    setting("profile", "Chain profile"),
-    setting("stapled", "OCSP stapled"),
-    setting("compression", "Compression offered"),
-    setting("send_root", "Send root"),
-    setting("verify_root", "Verify root"),
+    setting("mutual", "Mutual", default=False),
+    setting("resumed", "Resumed", default=False),
+    setting("certificates", "Certificates", default="issued"),  # "issued", or the name of the user's own chain
+    setting("chain_tag", "Own chain", "algorithm", minor=True),  # tells apart own chains that have one name
+    setting("profile", "Chain profile", default="minimal"),
+    setting("stapled", "OCSP stapled", default=False),
+    setting("compression", "Compression offered", default="none"),
+    setting("send_root", "Send root", default=False),
+    setting("verify_root", "Verify root", default=False),
     setting("client_groups", "Client groups", "algorithm"),
     setting("server_groups", "Server groups", "algorithm"),
-    setting("key_shares", "Key shares", "algorithm"),
+    setting("key_shares", "Key shares", "algorithm", default=1),
     setting("transport", "Transport"),
-    setting("timeout_ms", "Timeout"),
+    setting("retry", "Retry", default=False),
+    setting("timeout_ms", "Timeout", minor=True),
     # Times
     duration("connect_ms", "Connect", ["connect"]),
-    duration("handshake_ms", "Handshake", ["handshake"], after="connect_ms"),
+    duration("handshake_ms", "Handshake", ["handshake"], after="phase_start_ms"),
     duration("server_handshake_ms", "Server handshake", ["finished"]),
-    duration("total_ms", "Total", PHASES),
+    duration("total_ms", "Total", [phase for phase in PHASES if phase != "finished"]),
     # How an attempt went
     outcome("measurement", "Measurement"),
     outcome("round", "Round"),
@@ -134,6 +144,8 @@ _SHARED = (
     outcome("status", "Status"),
     outcome("error", "Error"),
     outcome("timeout_phase", "Phase of the timeout"),
+    outcome("phase_start_ms", "Start of that phase"),
+    outcome("staple_bytes", "Stapled response"),
     outcome("round_trips", "Round trips"),
     outcome("retransmissions", "Retransmissions"),
     outcome("hello_retries", "Hello retries"),
@@ -152,6 +164,12 @@ _SHARED = (
     outcome("hello_retry", "Hello retry"),
     outcome("decrypted", "Decrypted"),
     outcome("control_channel", "Control channel"),
+    outcome("quic_version", "QUIC version"),
+    outcome("version_negotiation", "Version negotiation"),
+    outcome("early_data", "Early data"),
+    outcome("migrated", "Migrated"),
+    *_each_side({"handshake_bytes": "sent in the handshake", "unvalidated_bytes": "sent before validation"}),
+    *_each_side({"software": "software"}),
     *_each_side({"address": "address", "port": "port"}),
 )
 
@@ -178,8 +196,8 @@ _LAYERS = (
         whole="total_ms",
         notebook="02-tls-handshake",
         columns=(
-            setting("traced", "Traced"),
-            setting("handicap_us", "Handicap"),
+            setting("traced", "Traced", default=False),
+            setting("handicap_us", "Handicap", default=0),
             outcome("cycle_ms", "Start to next start"),
             *_each_side({f"step_{step}_ms": step.replace("_", " ") for step in _STEPS}),
             *_each_side({f"op_{name}_ms": name.replace("_", " ") for name in _OPERATIONS}),
@@ -193,12 +211,13 @@ _LAYERS = (
         metric="total_ms",
         whole="total_ms",
         notebook="07-https-in-five-phases",
+        parts=("tcp_ms", "tcp_to_tls_ms", "handshake_ms", "tls_to_app_ms", "response_ms"),
         needs=("capture",),
         columns=(
-            setting("http", "HTTP version"),
+            setting("http", "HTTP version", default=1),
             setting("backend", "Backend"),
             setting("body_bytes", "Body"),
-            setting("requests", "Requests on a connection"),
+            setting("requests", "Requests on a connection", default=1),
             setting("rate_per_s", "Rate"),
             setting("path", "Path"),  # an opaque tag, as for the target
             duration("tcp_ms", "TCP", ["connect"]),
@@ -209,13 +228,13 @@ _LAYERS = (
             duration("client_total_ms", "Client total", PHASES),
             outcome("late_ms", "Late"),
             outcome("response_bytes", "Response"),
-            outcome("started_per_s", "Started"),
-            outcome("reached_per_s", "Reached"),
-            outcome("sent_mbit_per_s", "Sent"),
-            outcome("received_mbit_per_s", "Received"),
+            outcome("started_per_s", "Started", "load"),
+            outcome("reached_per_s", "Reached", "load"),
+            outcome("sent_mbit_per_s", "Sent", "load"),
+            outcome("received_mbit_per_s", "Received", "load"),
             outcome("backend_cpu_ms", "Backend CPU"),
-            outcome("backend_cpu_pct", "Backend CPU"),
-            *_each_side({"cpu_pct": "CPU"}),
+            outcome("backend_cpu_pct", "Backend CPU", "load"),
+            *_each_side({"cpu_pct": "CPU"}, "load"),
         ),
         arguments={
             **{name: (name,) for name in ("http", "backend", "body_bytes", "requests", "rate_per_s", "path")},
@@ -252,7 +271,7 @@ _LAYERS = (
             outcome("cycle_counter", "Cycle counter"),
             outcome("memory_status", "Memory status"),
             outcome("memory_error", "Memory error"),
-            *(outcome(name, name.title()) for name in ("role", "family", "kind", "level")),
+            *(outcome(name, name.title(), "algorithm") for name in ("role", "family", "kind", "level")),
             *(
                 outcome(f"{name}_bytes", name.replace("_", " ").capitalize())
                 for name in (
@@ -281,6 +300,27 @@ _LAYERS = (
 LAYERS = {layer.name: layer for layer in _LAYERS}
 COLUMNS = {column.name: column for column in (*_SHARED, *(column for layer in _LAYERS for column in layer.columns))}
 
+# The columns of rows that are read from a capture, in order: the first, those of each protocol in it, and the last.
+CAPTURED_FIRST = ("layer", "status", "group", "signature")
+CAPTURED: Mapping[str, tuple[str, ...]] = {
+    "https": (*LAYERS["https"].parts, "total_ms", "last_byte_ms", "http_status", "response_bytes"),
+    "vpn": (
+        *("establish_ms", "handshake_ms", "finished_ms", "push_reply_ms", "round_trips", *_both("round_trips")),
+        "control_channel",
+    ),
+    "quic": (
+        *("handshake_ms", "response_ms", "total_ms", "last_byte_ms", "http_status", "round_trips"),
+        *_both("handshake_bytes", "unvalidated_bytes"),
+        *("quic_version", "version_negotiation", "retry", "early_data", "migrated"),
+    ),
+    "ssh": ("tcp_ms", "handshake_ms", "total_ms", "round_trips", *_both("handshake_bytes", "software")),
+}
+CAPTURED_LAST = (
+    *_both("packets", "bytes", "wire_bytes", "retransmissions", "hello_bytes", "share_bytes"),
+    *("group_code", "tls_version", "cipher", "resumed", "hello_retry", "decrypted", "transport", "started_at_s"),
+    *(*_both("port", "address"), "error"),
+)
+
 
 def settings(*about: str, columns: Mapping[str, Column] = COLUMNS) -> tuple[str, ...]:
     """The names of the settings: all of them, or those about one of these things."""
@@ -294,13 +334,12 @@ def arguments(layer: str) -> dict[str, tuple[str, ...]]:
 
 
 def declare(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """The declarations of these columns, as a manifest stores them."""
-    known = [COLUMNS[name] for name in names if name in COLUMNS]
-    return {
-        column.name: {key: value for key, value in asdict(column).items() if value and key != "name"}
-        | ({"unit": column.unit} if column.unit else {})
-        for column in known
-    }
+    """The declarations of these columns, as a manifest stores them: only what differs from a bare outcome's."""
+    bare, found = asdict(outcome("", "")) | {"role": None, "unit": ""}, {}
+    for column in (COLUMNS[name] for name in names if name in COLUMNS):
+        whole = asdict(column) | {"name": "", "unit": column.unit}
+        found[column.name] = {key: value for key, value in whole.items() if value != bare[key]}
+    return found
 
 
 def declared(manifests: Iterable[Mapping[str, Any]]) -> dict[str, Column]:
@@ -308,6 +347,8 @@ def declared(manifests: Iterable[Mapping[str, Any]]) -> dict[str, Column]:
     columns = dict(COLUMNS)
     for manifest in manifests:
         for name, said in manifest.get("columns", {}).items():
-            bounds = tuple(said.get("bounded_by", ())), said.get("after", "")
-            columns.setdefault(name, Column(name, said["role"], said["label"], said.get("about", ""), *bounds))
+            if name not in columns:
+                known = {each.name: said[each.name] for each in fields(Column) if each.name in said}
+                known |= {"name": name, "bounded_by": tuple(said.get("bounded_by", ()))}
+                columns[name] = Column(**known)
     return columns

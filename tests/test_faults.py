@@ -74,7 +74,7 @@ def test_a_stopped_kernel_keeps_its_rows_and_leaves_nothing_that_clean_does_not_
 def test_a_call_that_ends_leaves_no_copy(local, tmp_path, monkeypatch):
     (tmp_path / "toolbox").symlink_to(toolbox.store())
     monkeypatch.setenv("PQLAB_CACHE", str(tmp_path))
-    monkeypatch.setattr("pqlab.layers.run.COPY_EVERY_S", 0)
+    monkeypatch.setattr("pqlab.measure.run.COPY_EVERY_S", 0)
     samples = pqlab.tls("x25519", "Ed25519", n=4, rounds=2, host=local)
     assert list((tmp_path / "unfinished").iterdir()) == []
     assert "Unfinished" not in str(pqlab.results.manifests(samples)[0]["warnings"])

@@ -84,7 +84,7 @@ def test_a_sweep_saturates_the_server(local):
 
 @pytest.mark.parametrize("victim", ["front-0.conf", "packets.pcap"])
 def test_a_killed_server_or_capture_is_an_error(local, monkeypatch, victim):
-    start, one_slice, found = Endpoint.start, traffic.Session._slice, []
+    start, one_slice, found = Endpoint.start, traffic.Traffic._slice, []
 
     def noting(endpoint, argv, **options):
         process = start(endpoint, argv, **options)
@@ -97,7 +97,7 @@ def test_a_killed_server_or_capture_is_an_error(local, monkeypatch, victim):
         one_slice(session, made, *rest)
 
     monkeypatch.setattr(Endpoint, "start", noting)
-    monkeypatch.setattr(traffic.Session, "_slice", killing)
+    monkeypatch.setattr(traffic.Traffic, "_slice", killing)
     with pytest.raises(HostError, match="server stopped" if "conf" in victim else "capture|record") as caught:
         pqlab.https("x25519", "Ed25519", n=10, host=local)
     if "conf" in victim:

@@ -13,7 +13,9 @@ import pqlab
 from pqlab import aliases
 
 RELEASED = json.loads((Path(__file__).parent / "released/interface.json").read_text(encoding="utf-8"))
-NAMES = {name: found for name, found in RELEASED.items() if name.startswith("pqlab.")}
+# The inside of pqlab.https's loop over rounds, which is the harness's now. No page or notebook named it.
+INTERNAL = ("pqlab.layers.load.Session",)
+NAMES = {name: old for name, old in RELEASED.items() if name.startswith("pqlab.") and not name.startswith(INTERNAL)}
 
 
 def breaks(old, new):
@@ -58,7 +60,7 @@ def test_the_check_notices_a_break(new):
 
 def test_every_released_command_takes_its_released_flags():
     today = dict(interface.flags())
-    for command in RELEASED.keys() - NAMES.keys():
+    for command in (name for name in RELEASED if "." not in name):
         assert set(RELEASED[command]) <= set(today[command]), command
 
 

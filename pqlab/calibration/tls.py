@@ -12,11 +12,14 @@ from pqlab import hosts
 from pqlab.calibration import Figure
 from pqlab.errors import HostError, LabWarning
 from pqlab.hosts import Endpoint, Host
-from pqlab.layers.tls import SPIN_NS, tls
+from pqlab.layers.tls import tls
+from pqlab.layers.tls.handshakes import SPIN_NS
 from pqlab.link import Link
 from pqlab.measure import cases
 from pqlab.measure.network import shaping
+from pqlab.measure.processes import Record, records
 from pqlab.measure.run import Run
+from pqlab.measure.setup import Setup
 from pqlab.peers import probe
 
 GROUP, SIGNATURE = "X25519MLKEM768", "Ed25519"
@@ -50,8 +53,8 @@ def _timed(endpoint: Endpoint, times: int, command: Sequence[str]) -> tuple[floa
     return statistics.median(map(float, re.findall(r"^elapsed (\S+)", output, re.M))), output
 
 
-def _median_ms(records: list[probe.Record]) -> float:
-    return statistics.median([each["handshake_ns"] for each in records if "handshake_ns" in each][1:]) / 1e6
+def _median_ms(made: list[Record]) -> float:
+    return statistics.median([each["handshake_ns"] for each in made if "handshake_ns" in each][1:]) / 1e6
 
 
 def _peers(host: Host, n: int) -> dict[str, float]:
@@ -60,7 +63,7 @@ def _peers(host: Host, n: int) -> dict[str, float]:
         host.pair(ports=1) as (client, server),
         shaping.join(run, client, server, Link()),
     ):
-        setup = cases.Setup(cases.matrix(GROUP, SIGNATURE, host), client, server)
+        setup = Setup(cases.matrix(GROUP, SIGNATURE), client, server)
         case, port = setup.cases[0], server.ports[0]
         files = setup.credentials(case)
         each = (case, files, setup.schemes(case), port)
@@ -76,7 +79,7 @@ def _peers(host: Host, n: int) -> dict[str, float]:
                 wire = [record for batch in probe.drive(client, asking, 60, [process]) for record in batch]
             server.put("server.plan", answering)
             memory = ["pqlab-probe", "memory", "client.plan", "server.plan"]
-            floor = probe.records(server.run(memory, cpus=(client, server)[block % 2].cpus).stdout)
+            floor = records(server.run(memory, cpus=(client, server)[block % 2].cpus).stdout)
             blocks.append((_median_ms(wire), _median_ms(floor)))
 
         for endpoint in (client, server):

@@ -1,31 +1,28 @@
 """OpenVPN connections, timed from a capture at the server."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json
 import math
-import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from pqlab import hosts
 from pqlab import link as links
-from pqlab.common.arguments import choice, count, names, positive
+from pqlab.common.arguments import choice, count, listed, positive
 from pqlab.errors import HostError, InputError
-from pqlab.hosts import Endpoint, Host, Process, providers
-from pqlab.measure import cases, packets, pki
-from pqlab.measure.cases import Case, Setup, described
-from pqlab.measure.network import shaping
-from pqlab.measure.run import Run, split
-from pqlab.peers import probe
-from pqlab.peers.probe import Record
+from pqlab.hosts import Endpoint, Process, providers
+from pqlab.link import Links
+from pqlab.measure import cases, packets, pki, processes
+from pqlab.measure.cases import Case, Names, Pairs
+from pqlab.measure.harness import measures
+from pqlab.measure.plan import HostLike, Plan, Row
+from pqlab.measure.player import Attempt, Player, Testbed
+from pqlab.measure.processes import Record
+from pqlab.measure.setup import Setup
 
 TIMES = ["establish_ms", "handshake_ms", "finished_ms", "push_reply_ms"]
 _EACH_WAY = ("packets", "bytes", "wire_bytes", "round_trips", "retransmissions", "hello_bytes", "share_bytes")
@@ -36,7 +33,6 @@ _TUNNELS = "198.19."  # set aside for benchmarks (RFC 2544); each server has a /
 _MOST_SERVERS = 256
 _MOST_A_ROUND = 250  # what a /24 can address, less the warm-up
 _LOCAL_PORTS = range(10_000, 32_000)
-_POLL_S = 2
 
 
 @dataclass(frozen=True)
@@ -45,11 +41,9 @@ class _Service:
 
     case: Case
     transport: str
-    port: int
-    number: int
 
-    def columns(self) -> dict[str, Any]:
-        return described(self.case.columns()) | {"transport": self.transport}
+    def columns(self) -> Row:
+        return cases.described(self.case.columns()) | {"transport": self.transport}
 
 
 def match(attempts: list[Record], connections: list[Record]) -> list[Record | None]:
@@ -78,55 +72,45 @@ def match(attempts: list[Record], connections: list[Record]) -> list[Record | No
     return found
 
 
-@dataclass
-class _Session:
-    """The measuring of one link's cases."""
+class _Tunnels(Player[_Service]):
+    def __init__(self, bed: Testbed) -> None:
+        super().__init__(bed)
+        self.capture_at = bed.server
+        self.setup = Setup([service.case for service in bed.plan.cases], bed.client, bed.server)
+        self.timeout_s = bed.plan.settings["timeout_ms"] / 1000
+        self._made: list[Record] = []  # attempts that wait for the capture
+        self._refusals: dict[tuple[int, int, int], str] = {}  # by round, server port and client port
+        self._local_ports = itertools.cycle(_LOCAL_PORTS)
 
-    run: Run
-    setup: Setup
-    client: Endpoint
-    server: Endpoint
-    services: list[_Service]
-    columns: dict[str, Any]  # the same in every row
-    timeout_s: float
-    resend_s: float
-    keep: Path | None
-    attempts: list[Record] = field(default_factory=list)  # made, and waiting for the capture
-    refusals: dict[tuple[int, int, int], str] = field(default_factory=dict)  # by round, server port and client port
-    local_ports: Iterator[int] = field(default_factory=lambda: itertools.cycle(_LOCAL_PORTS))
+    def prepare(self, case: _Service) -> _Service:
+        return replace(case, case=self.setup.ready(case.case))
 
-    def measure(self, shares: list[int]) -> None:
-        rounds = deque(enumerate(shares))
-        while rounds and self.services:
-            started = time.monotonic()
-            with packets.recorded(self.run, self.server, self.keep, self._settle):
-                while rounds and time.monotonic() - started < packets.BATCH_S:
-                    self._round(*rounds.popleft())
-
-    def _command(self, service: _Service, files: pki.Credentials, endpoint: Endpoint) -> dict[str, Any]:
+    def _command(self, number: int, files: pki.Credentials, endpoint: Endpoint) -> Record:
+        service, port = self.cases[number], self.server.ports[number]
         case = service.case
         argv = ["openvpn", "--verb", 1, "--suppress-timestamps", "--disable-dco", "--dev-type", "tun", "--ca", files.ca]
         argv += ["--tls-version-min", "1.3", "--tls-groups", case.group.openssl]
         argv += ["--hand-window", max(60, math.ceil(self.timeout_s) + 1)]
         tcp = service.transport == "tcp"
         if endpoint is self.server:
-            argv += ["--server", f"{_TUNNELS}{service.number}.0", "255.255.255.0", "--topology", "subnet"]
-            argv += ["--dev", f"pqserver{service.number}", "--port", service.port]
+            argv += ["--server", f"{_TUNNELS}{number}.0", "255.255.255.0", "--topology", "subnet"]
+            argv += ["--dev", f"pqserver{number}", "--port", port]
             argv += ["--proto", "tcp4-server" if tcp else "udp4", "--cert", files.chain, "--key", files.key]
             argv += ["--dh", "none", "--duplicate-cn", "--remote-cert-tls", "client"]
             argv += ["--tcp-nodelay"] if tcp else ["--connect-freq-initial", 100_000, 1]
         else:
-            argv += ["--client", "--remote", self.server.address, service.port, "tcp4-client" if tcp else "udp4"]
+            argv += ["--client", "--remote", self.server.address, port, "tcp4-client" if tcp else "udp4"]
             argv += ["--cert", files.client_chain, "--key", files.client_key, "--remote-cert-tls", "server"]
             argv += ["--verify-x509-name", files.name, "name", "--tls-exit", "--connect-retry-max", 1]
             argv += ["--connect-timeout", max(120, math.ceil(self.timeout_s) + 1)]
             argv += ["--socket-flags", "TCP_NODELAY"] if tcp else []
         env = providers.prefer_liboqs(endpoint) if case.provider == "pqlab" else {}
-        echo_address = f"{_TUNNELS}{service.number}.1"
-        return {"argv": list(map(str, argv)), "env": env, "port": service.port, "echo_address": echo_address}
+        echo_address = f"{_TUNNELS}{number}.1"
+        return {"argv": list(map(str, argv)), "env": env, "port": port, "echo_address": echo_address}
 
-    def _start(self, endpoint: Endpoint, job: str, round: int, **plan: Any) -> Process:
-        commands = [self._command(each, self.setup.credentials(each.case, round), endpoint) for each in self.services]
+    def _start(self, endpoint: Endpoint, job: str, round: int, **plan: object) -> Process:
+        files = [self.setup.credentials(service.case, round) for service in self.cases]
+        commands = [self._command(number, each, endpoint) for number, each in enumerate(files)]
         endpoint.put(f"{job}.json", json.dumps({"cases": commands, **plan}))
         return endpoint.start([*_DRIVER, job, f"{job}.json"])
 
@@ -136,140 +120,118 @@ class _Session:
         process = self._start(self.server, "serve", round, tunnel_prefix=_TUNNELS)
         try:
             process.wait_for('"ready"', timeout=120)
-            yield process, probe.records(process.read())[0]["broken"]
+            yield process, processes.records(process.read())[0]["broken"]
         finally:
             with contextlib.suppress(HostError):
                 process.stop()
-                for word in probe.records(process.read()):
-                    if "refused" in word:
-                        self.refusals.setdefault((round, word["server_port"], word["client_port"]), word["refused"])
+                for said in processes.records(process.read()):
+                    if "refused" in said:
+                        self._refusals.setdefault((round, said["server_port"], said["client_port"]), said["refused"])
 
-    def _round(self, round: int, share: int) -> None:
+    def play(self, attempts: list[Attempt]) -> None:
+        round = attempts[0].round
         with self._serving(round) as (servers, broken):
-            attempts = [
-                {"case": int(index), "round": round, "warmup": not turn, "local_port": next(self.local_ports)}
-                for turn in range(1 + share)
-                for index in self.run.rng.permutation(len(self.services))
-            ]
             possible = []
             for attempt in attempts:
-                if reason := broken.get(str(self.services[attempt["case"]].port)):
-                    self.attempts.append(attempt | {"status": "failed", "error": f"The server did not start: {reason}"})
+                record = attempt._asdict() | {"local_port": next(self._local_ports)}
+                if reason := broken.get(str(self.server.ports[attempt.case])):
+                    self._made.append(record | {"status": "failed", "error": f"The server did not start: {reason}"})
                 else:
-                    possible.append(attempt)
-            plan = {"attempts": possible, "timeout_s": self.timeout_s, "resend_s": self.resend_s}
-            self._follow(self._start(self.client, "connect", round, **plan), servers)
-
-    def _follow(self, clients: Process, servers: Process) -> None:
-        status = None
-        try:
-            while status is None:
-                status = clients.wait(_POLL_S)
-                made = probe.records(clients.read())
-                dead = servers.wait(0) is not None
-                while dead and made and made[-1]["status"] != "ok":
-                    made.pop()  # a dead server's silence says nothing about the configuration
-                self.attempts += made
+                    possible.append(record)
+            # A lost nonce is sent again once its echo is overdue.
+            resend_s = 0.05 + 1.5 * (self.bed.rtt_ms + 2 * self.bed.link.jitter_ms) / 1000
+            client = self._start(
+                self.client, "connect", round, attempts=possible, timeout_s=self.timeout_s, resend_s=resend_s
+            )
+            for batch in processes.follow(
+                "OpenVPN", client, [servers], 60 + 2 * self.timeout_s, lambda made: made["status"] != "ok", stop="TERM"
+            ):
+                self._made += batch
                 self.run.add([])  # rows wait for the capture, but a cancel should not
-                if dead:
-                    raise probe.died("OpenVPN server", servers)
-        finally:
-            if status is None:
-                with contextlib.suppress(HostError):
-                    clients.stop()
-        if status:
-            raise probe.died("OpenVPN client's driver", clients)
 
-    def _settle(self, connections: pd.DataFrame, missed: int) -> None:
-        attempts, self.attempts = self.attempts, []
+    def settle(self, connections: pd.DataFrame, missed_packets: int) -> None:
+        made, self._made = self._made, []
         seen = connections.to_dict("records")
-        rows: dict[int, dict[str, Any]] = {}
-        for index, service in enumerate(self.services):
-            places = [place for place, attempt in enumerate(attempts) if attempt["case"] == index]
-            at_port = [each for each in seen if each["server_port"] == service.port]
-            for place, found in zip(places, match([attempts[place] for place in places], at_port), strict=True):
-                rows[place] = self._row(service, attempts[place], found or {}) | {"missed_packets": missed}
+        rows: dict[int, Row] = {}
+        for number in range(len(self.cases)):
+            places = [place for place, record in enumerate(made) if record["case"] == number]
+            at_port = [each for each in seen if each["server_port"] == self.server.ports[number]]
+            for place, found in zip(places, match([made[place] for place in places], at_port), strict=True):
+                rows[place] = self._row(made[place], found or {}) | {"missed_packets": missed_packets}
         self.run.add([rows[place] for place in sorted(rows)])
 
-    def _row(self, service: _Service, attempt: Record, seen: Record) -> dict[str, Any]:
-        status, error = attempt["status"], attempt["error"]
-        port = seen["client_port"] if seen else attempt["local_port"]
-        if status != "ok":
-            if refusal := self.refusals.get((attempt["round"], service.port, port)):
-                status, error = "failed", f"The server refused: {refusal}"
-            if "excessive message size" in error:
-                status, error = "unsupported", f"Too large for OpenVPN's TLS. {error}"
-        elif seen.get("status") != "ok":
-            status, error = "failed", f"The tunnel worked, but the capture lacks it: {seen.get('error', 'no packets')}."
-        elif seen["group"] != service.case.group.name:
-            status, error = "failed", f"The group on the wire was {seen['group']}."
-        measured = {name: seen[name] for name in COUNTS + (TIMES if status == "ok" else []) if name in seen}
-        row = {"round": attempt["round"], "warmup": attempt["warmup"], "status": status, "error": error}
-        row |= {"attempt_ms": attempt["attempt_ms"]} if status == "ok" else {}
-        return service.columns() | self.columns | row | measured | {"nonces_sent": attempt.get("nonces", 0)}
+    def _verdict(self, made: Record, seen: Record) -> tuple[str, str]:
+        status, error = made["status"], made["error"]
+        if status == "ok":
+            error = packets.missing(seen, self.cases[made["case"]].case.group.name, "tunnel")
+            return "failed" if error else "ok", error
+        port = seen["client_port"] if seen else made["local_port"]
+        if refusal := self._refusals.get((made["round"], self.server.ports[made["case"]], port)):
+            status, error = "failed", f"The server refused: {refusal}"
+        if "excessive message size" in error:
+            return "unsupported", f"Too large for OpenVPN's TLS. {error}"
+        return status, error
+
+    def _row(self, made: Record, seen: Record) -> Row:
+        row = self.row(Attempt(made["case"], made["round"], made["warmup"]), *self._verdict(made, seen))
+        row |= {name: seen[name] for name in COUNTS if name in seen} | {"nonces_sent": made.get("nonces", 0)}
+        if row["status"] == "ok":
+            row |= {name: seen[name] for name in TIMES} | {"attempt_ms": made["attempt_ms"]}
+        elif row["status"] == "timeout":
+            row["timeout_phase"] = _phase(made, seen)
+        return row
 
 
+def _phase(made: Record, seen: Record) -> str:
+    """Where an attempt was when its time ran out."""
+    if made["nonces"]:
+        return "response"
+    return "handshake" if pd.notna(seen.get("client_hello_bytes")) else "connect"
+
+
+@measures
 def vpn(
-    groups: Any = None,
-    signatures: Any = None,
+    groups: Names | None = None,
+    signatures: Names | None = None,
     *,
     n: int = 50,
-    link: Any = None,
-    host: str | Host | None = None,
+    link: Links = None,
+    host: HostLike = None,
     run: str | None = None,
     seed: int | None = None,
     rounds: int = 20,
-    pairs: Any = None,
-    transport: Any = "udp",
-    implementation: Any = None,
+    pairs: Pairs | None = None,
+    transport: Names = "udp",
+    implementation: Names | None = None,
     timeout_s: float = 20,
     keep: str | Path | None = None,
-) -> pd.DataFrame:
+) -> Plan:
     """Opens `n` OpenVPN tunnels for each combination of group, signature and options. Returns one row for each.
 
     `pairs` lists (group, signature) in place of every combination. `link`, `transport` ("udp" or "tcp") and
     `implementation` take one value or a list. `keep` names a folder for the captures. See docs/openvpn.md.
     """
     n = count(n, "n", limit=100_000)
-    shares = split(n, max(count(rounds, "rounds"), math.ceil(n / _MOST_A_ROUND)))
     timeout_s = positive(timeout_s, "timeout_s", 3600)
-    transports = list(dict.fromkeys(choice(each, "transport", ("udp", "tcp")) for each in names(transport)))
-    every_link = links.resolve_all(link)
-    host = hosts.get(host)
-    matrix = cases.matrix(groups, signatures, host, pairs=pairs, mutual=True, implementation=implementation)
-    if (servers := len(matrix) * len(transports)) > _MOST_SERVERS:
-        raise InputError(f"That needs {servers} OpenVPN servers, and the limit is {_MOST_SERVERS}. Split the call.")
-    packets.require(host, "OpenVPN")
-    shaping.require(host, every_link)
-    folder = packets.keeping(keep)
-
-    parameters = {"n": n, "rounds": len(shares), "transport": transports, "timeout_s": timeout_s}
-    parameters |= {"cases": [described(case.columns()) for case in matrix]}
-    parameters |= {"links": [each.to_dict() for each in every_link]}
-    with Run("vpn", host, parameters, label=run, seed=seed, total=n * servers * len(every_link)) as measuring:
-        for each in every_link:
-            columns = {"link": each.name, **each.columns(), "timeout_ms": 1000 * timeout_s}
-            with (
-                host.pair(ports=servers, tunnel=host.can_tunnel) as (client, server),
-                shaping.join(measuring, client, server, each) as joined,
-            ):
-                measuring.describe(client=client, server=server)
-                setup = Setup(matrix if host.can_tunnel else [], client, server)
-                left_out = setup.unsupported if host.can_tunnel else [_no_tunnel(case, host) for case in matrix]
-                measuring.add([described(row) | columns | {"transport": how} for row in left_out for how in transports])
-                services = [
-                    _Service(case, how, server.ports[number], number)
-                    for number, (case, how) in enumerate(itertools.product(setup.cases, transports))
-                ]
-                # A lost nonce is sent again once its echo is overdue.
-                resend_s = 0.05 + 1.5 * ((joined["measured"]["rtt_ms"] or each.rtt_ms) + 2 * each.jitter_ms) / 1000
-                _Session(measuring, setup, client, server, services, columns, timeout_s, resend_s, folder).measure(
-                    shares
-                )
-        packets.report(measuring)
-    return measuring.samples("establish_ms", columns=COLUMNS)
-
-
-def _no_tunnel(case: Case, host: Host) -> dict[str, Any]:
-    error = f"Host {host.name!r} cannot make a tun device. Use a Docker host, or give this user /dev/net/tun."
-    return case.columns() | {"round": 0, "warmup": False, "status": "unsupported", "error": error}
+    transports = dict.fromkeys(choice(each, "transport", ("udp", "tcp")) for each in listed(transport))
+    matrix = cases.matrix(groups, signatures, pairs=pairs, mutual=True, implementation=implementation)
+    services = [_Service(case, how) for case in matrix for how in transports]
+    if len(services) > _MOST_SERVERS:
+        raise InputError(
+            f"That needs {len(services)} OpenVPN servers, and the limit is {_MOST_SERVERS}. Split the call."
+        )
+    return Plan(
+        layer="vpn",
+        cases=services,
+        n=n,
+        rounds=max(count(rounds, "rounds"), math.ceil(n / _MOST_A_ROUND)),
+        player=_Tunnels,
+        links=links.resolve_all(link),
+        host=host,
+        run=run,
+        seed=seed,
+        keep=keep,
+        settings={"timeout_ms": 1000 * timeout_s},
+        columns=COLUMNS,
+        parameters={"timeout_s": timeout_s, "cases": [cases.described(case.columns()) for case in matrix]},
+    )

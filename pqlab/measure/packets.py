@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -29,12 +29,10 @@ def require(host: Host, layer: str) -> None:
         )
 
 
-def keeping(keep: Any) -> Path | None:
+def keeping(keep: str | Path | None) -> Path | None:
     """The folder for `keep=`, made and found writable."""
-    if keep is None or keep is False:
+    if not keep:
         return None
-    if not isinstance(keep, str | Path) or not str(keep).strip():
-        raise InputError(f"keep must name a folder for the captures, not {keep!r}.")
     folder = Path(keep).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -96,3 +94,10 @@ def _download(endpoint: Endpoint, stem: Path, keys: bool) -> None:
             endpoint.download(name, path)
     except OSError as error:
         raise HostError(f"Cannot write {stem.name} into the keep folder: {error.strerror}. Free some space.") from None
+
+
+def missing(seen: Mapping[str, object], group: str, what: str) -> str:
+    """Why the capture does not confirm an attempt that worked. Empty if it does."""
+    if seen.get("status") != "ok":
+        return f"The {what} worked, but the capture lacks it: {seen.get('error', 'no packets')}."
+    return "" if seen["group"] == group else f"The group on the wire was {seen['group']}."

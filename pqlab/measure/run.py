@@ -17,23 +17,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-import pqlab
-from pqlab import hosts, results
+from pqlab import __version__, hosts, results, schema
 from pqlab.common import paths
 from pqlab.common.arguments import count
 from pqlab.common.progress import observer
-from pqlab.errors import HostError, LabWarning
+from pqlab.errors import HostError, LabError, LabWarning
 from pqlab.hosts import Endpoint, Host
-from pqlab.stats import noise_warnings
+from pqlab.stats import arms, noise_warnings
 
 COMMON = ["run", "measurement", "layer", "host", "arch", "emulated", "round", "warmup", "status", "error"]
 COPY_EVERY_S = 30.0  # how often a long call saves its rows, in case its process is killed
-
-
-def split(n: int, rounds: int) -> list[int]:
-    """Each round's share of n attempts. No round is empty."""
-    rounds = min(n, rounds)
-    return [n // rounds + (index < n % rounds) for index in range(rounds)]
 
 
 class Run:
@@ -42,7 +35,7 @@ class Run:
     def __init__(
         self,
         layer: str,
-        host: str | Host | None,
+        host: str | Sequence[str] | Host | None,
         parameters: dict[str, Any],
         label: str | None = None,
         seed: int | None = None,
@@ -57,7 +50,7 @@ class Run:
         self.label = "" if label is None else str(label)
         self.rng = np.random.default_rng(self.seed)
         self.notes: dict[str, Any] = {}
-        self.screen: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # the link's say on rows being added
+        self.check_rows: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # the link's, on rows being added
         self._endpoints: dict[str, dict[str, Any]] = {}
         self._warnings: list[str] = []
         self._parts: list[pd.DataFrame] = []
@@ -90,7 +83,7 @@ class Run:
         vars(error)["samples"] = samples = self._so_far()
         try:
             kept = f"The {self._done} attempts made so far are kept: pqlab.load({str(self._save(samples))!r})."
-        except (OSError, pqlab.LabError) as reason:
+        except (OSError, LabError) as reason:
             kept = f"The {self._done} attempts made so far could not be saved: {reason}"
         if isinstance(error, HostError):
             error.args = (f"{error} {kept}",)
@@ -128,14 +121,14 @@ class Run:
 
     def add(self, rows: pd.DataFrame | list[dict[str, Any]]) -> None:
         part, counted = pd.DataFrame(rows), 0
-        if self.screen:
-            part = self.screen(part)
+        if self.check_rows:
+            part = self.check_rows(part)
         if len(part):
             self._parts.append(part)
             counted = len(part) - int(part["warmup"].sum())
         self._done += counted
         if counted and (started := time.monotonic()) >= self._copy_due:
-            with contextlib.suppress(OSError, pqlab.LabError):  # a full cache need not stop the measuring
+            with contextlib.suppress(OSError, LabError):  # a full cache need not stop the measuring
                 self._save(self._so_far())
             self._copy_due = started + max(COPY_EVERY_S, 200 * (time.monotonic() - started))
         if watch := observer.get():
@@ -144,14 +137,14 @@ class Run:
             self._bar.total = self.total  # a layer may learn it only from the host
             self._bar.update(counted)
 
-    def samples(self, metric: str, columns: Sequence[str] = ()) -> pd.DataFrame:
+    def samples(self, metric: str, columns: Sequence[str] = (), stacklevel: int = 3) -> pd.DataFrame:
         """All rows, with at least `columns`. Gives the run's warnings, those on the noise in `metric` among them."""
         samples = self.rows([*columns, metric])
-        for text in noise_warnings(samples, metric):
+        for text in (*_never_ok(samples), *noise_warnings(samples, metric)):
             self.warn(text)
         results.register(self._manifest())
         for text in self._warnings:
-            warnings.warn(text, LabWarning, stacklevel=3)
+            warnings.warn(text, LabWarning, stacklevel=stacklevel)
         return samples
 
     def rows(self, columns: Sequence[str] = ()) -> pd.DataFrame:
@@ -172,7 +165,7 @@ class Run:
     def _manifest(self) -> dict[str, Any]:
         return {
             "id": self.id,
-            "pqlab": pqlab.__version__,
+            "pqlab": __version__,
             "layer": self.layer,
             "run": self.label,
             "host": self._where,
@@ -181,7 +174,24 @@ class Run:
             "duration_s": round(self._ended - self._started, 3),
             "parameters": self.parameters,
             "seed": self.seed,
+            "columns": schema.declare(dict.fromkeys([*COMMON, *(name for part in self._parts for name in part)])),
             "endpoints": self._endpoints,
             "notes": self.notes,
             "warnings": list(self._warnings),
         }
+
+
+def _never_ok(samples: pd.DataFrame) -> list[str]:
+    """A warning for the configurations whose attempts were made, and all failed or timed out."""
+    made = samples[~samples["warmup"].astype(bool) & (samples["status"] != "unsupported")]
+    if made["status"].eq("ok").all():
+        return []
+    varying = [name for name in schema.settings() if name in made and made[name].nunique() > 1]
+    named = [name for name in varying if name == "link" or schema.COLUMNS[name].about != "link"]
+    parts = [part for _, part in made.groupby(named, dropna=False, sort=False)] if named else [made]
+    failed = [part.iloc[0] for part in parts if not part["status"].eq("ok").any()]
+    if not failed:
+        return []
+    which = f" of {arms.label(failed[0][named].to_dict())}" if named else ""
+    others = f" The same holds for {len(failed) - 1} more configurations." if len(failed) > 1 else ""
+    return [f"No attempt{which} succeeded: {failed[0]['error'].rstrip('.')}.{others} See the error column."]

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pqlab.errors import HostError
+from pqlab.errors import HostError, Unsupported
 from pqlab.hosts import providers
 from pqlab.measure import pki
-from pqlab.peers import probe
+from pqlab.peers import verdicts
+from pqlab.peers.server import Config, Server
 
 if TYPE_CHECKING:
     from pqlab.hosts import Endpoint, Process
     from pqlab.measure.cases import Case
+    from pqlab.measure.processes import Record
+    from pqlab.peers.probe import Fields, Value
+    from pqlab.peers.verdicts import Verdict
+
+_LARGEST_CLIENT_CHAIN_BYTES = 100 * 1024  # OpenSSL's default, which nginx cannot change
 
 # One process and no change of user: endpoints may not setuid or chown. Paths are below the endpoint's folder.
 _MAIN = """\
@@ -28,6 +34,7 @@ events {{ worker_connections 16384; }}
 http {{
     access_log off;
     client_header_timeout 1h;
+    keepalive_requests 1000000;
     open_file_cache max=100;
     proxy_max_temp_file_size 0;
     client_body_temp_path {name}-temp; proxy_temp_path {name}-temp; fastcgi_temp_path {name}-temp;
@@ -56,9 +63,11 @@ def _tls(case: Case, files: pki.Credentials) -> list[str]:
         "ssl_session_cache off",
         "ssl_session_timeout 1d",
         f"ssl_conf_command NumTickets {int(case.resumed)}",
-        f"ssl_ecdh_curve {probe.accepted_groups(case)}",
+        f"ssl_ecdh_curve {case.server_list.for_server()}",
         *_suite("ssl", case),
     ]
+    if case.stapled:
+        lines += ["ssl_stapling on", f"ssl_stapling_file {files.staple}"]
     if case.mutual:
         lines += ["ssl_verify_client on", "ssl_verify_depth 10", f"ssl_client_certificate {files.ca}"]
     return lines
@@ -118,3 +127,30 @@ def serving(
         for process in processes:
             with contextlib.suppress(HostError):
                 process.stop()
+
+
+class Nginx(Server):
+    """Only its answer to a request shows whether it took the client's certificate."""
+
+    def __init__(self, endpoint: Endpoint, client: Endpoint) -> None:
+        self.endpoint, self._client = endpoint, client
+
+    def check(self, config: Config) -> None:
+        case, files = config.case, config.files
+        if case.compression != "none":
+            raise Unsupported("This nginx cannot compress certificates: that came in version 1.29.1.")
+        if case.mutual and files.client_chain:
+            size = len(self._client.get(files.client_chain)) * 48 // 65  # PEM has 48 bytes in a line of 65
+            if size > _LARGEST_CLIENT_CHAIN_BYTES:
+                raise Unsupported(f"nginx takes a client's chain of up to 100 KiB, and this has {size / 1024:.0f}.")
+
+    def ending(self, case: Case) -> Fields:
+        return {"path": "/"}
+
+    def serving(
+        self, configs: Sequence[Config], settings: Mapping[str, Value]
+    ) -> contextlib.AbstractContextManager[list[Process]]:
+        return serving(self.endpoint, [Site(each.port, each.case, each.files) for each in configs])
+
+    def judge(self, config: Config, verdict: Verdict, client: Record) -> tuple[Verdict, Record | None]:
+        return verdicts.judge_response(verdict, client), None

@@ -1,28 +1,46 @@
 """A server that the user runs, and the caps that keep a slip of the finger from flooding it."""
 
+import contextlib
 import ipaddress
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pqlab import algorithms
 from pqlab.errors import InputError
+from pqlab.hosts import Process
 from pqlab.measure import cases
 from pqlab.measure.cases import Case
-from pqlab.peers.probe import Record
+from pqlab.measure.processes import Record
+from pqlab.peers import verdicts
+from pqlab.peers.probe import Fields, Value
+from pqlab.peers.server import Config, Server
+from pqlab.peers.verdicts import Verdict
 
 MAX_ATTEMPTS = 500
 MAX_RATE_PER_S = 10
-LINK = "real network"  # the `link` column of its rows
+_REFUSALS = (400, 403, 495, 496)  # HTTP's ways to turn down a client's certificate
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(Server):
     host: str
     port: int
+    ours = False
+
+    def ending(self, case: Case) -> Fields:
+        return {"path": "/" if case.mutual else None, "goodbye": True}
+
+    def serving(
+        self, configs: Sequence[Config], settings: Mapping[str, Value]
+    ) -> contextlib.AbstractContextManager[list[Process]]:
+        return contextlib.nullcontext([])
+
+    def judge(self, config: Config, verdict: Verdict, client: Record) -> tuple[Verdict, Record | None]:
+        return verdicts.judge_response(verdict, client) if client.get("http_status") in _REFUSALS else verdict, None
 
 
-def host_name(text: Any, what: str) -> str:
+def host_name(text: object, what: str) -> str:
     """A DNS name or an IP address, safe to put in a plan or a request."""
     name = str(text).strip().lower()
     try:
@@ -38,7 +56,7 @@ def _dns_name(name: str) -> str:
     return name
 
 
-def parse(target: Any) -> Target:
+def parse(target: object) -> Target:
     """From "host:port", "[IPv6 address]:port" or "https://host[:port]"."""
     text = str(target).strip()
     found = re.fullmatch(r"(https://)?(?:\[([^\]]+)\]|([^:/\[\]]+))(?::([0-9]{1,5}))?/?", text, re.I)
@@ -60,8 +78,16 @@ def chosen(case: Case, client: Record) -> dict[str, str]:
     """The columns that a target is free to choose."""
     found = {"group": algorithms.resolve(client["group"], "group", [client["group"]]).name}
     if found["group"] != case.group.name:
-        found |= {"provider": client["provider"], "implementation": cases.implementation(client["provider"])}
+        provider = client.get("provider", "")
+        found |= {"provider": provider, "implementation": cases.implementation(provider)}
     if name := client.get("scheme"):
         name = f"RSA-{client['peer_bits']}" if name.startswith("rsa_") else name
         found["signature"] = algorithms.resolve(name, "signature", [name]).name
     return found
+
+
+def expected_name(target: Target | None, server_name: str | None) -> str | None:
+    """The name that the server's certificate must bear, where the user has a say."""
+    if server_name:
+        return host_name(server_name, "server_name")
+    return target.host if target else None

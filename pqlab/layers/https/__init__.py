@@ -1,27 +1,22 @@
 """HTTPS requests to nginx under open-loop load, split into five phases by a capture at the client."""
 
-from __future__ import annotations
-
-import contextlib
+import functools
 import itertools
 import urllib.parse
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-
-from pqlab import hosts
 from pqlab import link as links
 from pqlab.analysis import phases
-from pqlab.common.arguments import choice, count, names, positive
+from pqlab.common.arguments import OneOrMore, choice, count, listed, positive
 from pqlab.errors import InputError
-from pqlab.hosts import Host
-from pqlab.layers.https.traffic import SIZES, TIMES, WIRE, Page, Session, round_bytes
-from pqlab.measure import cases, packets, pki
-from pqlab.measure.cases import Setup, described
-from pqlab.measure.network import shaping
-from pqlab.measure.run import Run, split
+from pqlab.layers.https.traffic import SIZES, TIMES, WIRE, Demand, Traffic, round_bytes
+from pqlab.link import Link, Links
+from pqlab.measure import cases, own, review
+from pqlab.measure.cases import STOCK, Certificates, Flags, GroupLists, Names, Pairs
+from pqlab.measure.harness import measures
+from pqlab.measure.plan import HostLike, Plan, split
+from pqlab.measure.run import Run
 from pqlab.peers import target as targets
 from pqlab.stats import arms
 
@@ -30,33 +25,26 @@ COLUMNS = [
     *(*SIZES, *WIRE, *phases.LOAD, "client_cpu_ms", "server_cpu_ms", "missed_packets"),
 ]
 DEFAULT_RATE_PER_S = 100
-_MOST_RATE_PER_S = 50_000
+MOST_RATE_PER_S = 50_000
 _MOST_ATTEMPTS = 2_000_000
 _MOST_BODY_BYTES = 2**28
 _MOST_ROUND_BYTES = 2**31  # of capture, which is held in the endpoint until the round ends
+_MOST_REQUESTS = 1000  # on one connection
 _LEAST_A_SLICE = 5
 
 
-def _listed(value: Any) -> list[Any]:
-    return names(value) if isinstance(value, Iterable) else [value]
-
-
-def _number(value: Any) -> Any:
-    """papermill's -p passes a list of numbers as text."""
-    with contextlib.suppress(ValueError):
-        return float(value) if isinstance(value, str) else value
-    return value
-
-
-def _path(path: Any) -> str:
+def _path(path: object) -> str:
     quoted = urllib.parse.quote(str(path).strip(), safe="/?&=%:@+,;!$'()*")
     if not quoted.startswith("/") or len(quoted) > 2000:
         raise InputError(f"path must begin with / and have at most 2,000 characters, not {str(path)[:80]!r}.")
     return quoted
 
 
-def _warn_of_load(run: Run, samples: pd.DataFrame) -> None:
+def _warn_of_load(
+    run: Run,
+) -> None:
     """A sweep is meant to saturate. At one rate, falling behind turns the times into queueing times."""
+    samples = run.rows(COLUMNS)
     table = phases.load(samples)
     keys = phases.naming(table, table.attrs["by"][:-1])
     for row in table[table["limit"] != ""].head(5).to_dict("records"):
@@ -76,117 +64,150 @@ def _warn_of_load(run: Run, samples: pd.DataFrame) -> None:
         )
 
 
-def https(
-    groups: Any = None,
-    signatures: Any = None,
-    *,
-    rate_per_s: Any = None,
-    duration_s: float = 5,
-    n: int | None = None,
-    body_bytes: Any = None,
-    backend: Any = None,
-    link: Any = None,
-    host: str | Host | None = None,
-    run: str | None = None,
-    seed: int | None = None,
-    rounds: int = 20,
-    pairs: Any = None,
-    cipher: Any = cases.CIPHERS[0],
-    implementation: Any = None,
-    timeout_s: float = 10,
-    keep: str | Path | None = None,
-    target: str | None = None,
-    path: str = "/",
-    certificates: Mapping[str, Any] | None = None,
-    server_name: str | None = None,
-    max_attempts: int = targets.MAX_ATTEMPTS,
-    max_rate_per_s: float = targets.MAX_RATE_PER_S,
-) -> pd.DataFrame:
-    """Opens `rate_per_s` connections a second (100 unless given) for each combination, and makes one GET on each.
+def _warn_of_bandwidth(run: Run, demands: Sequence[Demand], every_link: Sequence[Link]) -> None:
+    for link, demand in itertools.product(every_link, demands):
+        carried = link.ways["to_client"].bandwidth_mbit_per_s
+        asked = 8e-6 * (demand.body_bytes or 0) * demand.requests * demand.rate_per_s
+        if carried and asked > carried:
+            fitting = demand.rate_per_s * carried / asked
+            run.warn(
+                f"The bodies need {asked:.3g} Mbit/s, and the link {link.name!r} carries {carried:g}. All clients "
+                f"share it, so they queue or time out. Lower rate_per_s to below {fitting:.2g}."
+            )
+            return
 
-    Each combination has the server to itself for `duration_s` in all, or for `n` requests if that is given. Returns one
-    row a request. `backend` is "direct", "plain" or "tls". It, `body_bytes`, `rate_per_s` (a sweep), `link`, `cipher`
-    and `implementation` take one value or a list. `keep` names a folder for the captures and key logs. `target` is
-    "host:port" of a server that you run; the arguments after it apply to a target only. See docs/https.md.
-    """
-    aim = None if target is None else targets.parse(target)
-    every_link = links.resolve_all(link)
-    if aim and (every_link != [links.Link()] or any(each is not None for each in (body_bytes, backend, keep))):
-        raise InputError(
-            "A target is its own server, and is not captured. Leave out body_bytes, backend, link and keep."
-        )
-    if not aim and (path != "/" or certificates is not None or server_name is not None):
-        raise InputError("path, certificates and server_name apply to a target. Give target=, or leave them out.")
-    cap = positive(max_rate_per_s, "max_rate_per_s", 1e6) if aim else _MOST_RATE_PER_S
-    asked = _listed(min(DEFAULT_RATE_PER_S, cap) if rate_per_s is None else rate_per_s)
-    rates = sorted({positive(_number(each), "rate_per_s", _MOST_RATE_PER_S) for each in asked})
+
+def _review(run: Run, demands: Sequence[Demand], every_link: Sequence[Link]) -> None:
+    review.tls(run, [demand.case for demand in demands])
+    _warn_of_bandwidth(run, demands, every_link)
+    if len({demand.rate_per_s for demand in demands}) == 1:
+        _warn_of_load(run)
+
+
+def _rates(rate_per_s: object, cap: float) -> list[float]:
+    asked = listed(min(DEFAULT_RATE_PER_S, cap) if rate_per_s is None else rate_per_s)
+    rates = sorted({positive(each, "rate_per_s", MOST_RATE_PER_S) for each in asked})
     if rates[-1] > cap:
         raise InputError(
             f"That would open {rates[-1]:g} connections a second to the target, and the cap is {cap:g}. "
             "Ask for fewer or, if the server is yours and can take it, raise max_rate_per_s."
         )
+    return rates
+
+
+def _pages(backend: object, body_bytes: object) -> list[tuple[str, int | None]]:
+    ways = [choice(each or "direct", "backend", ("direct", "plain", "tls")) for each in listed(backend)]
+    sizes = [0 if each is None else count(each, "body_bytes", _MOST_BODY_BYTES, least=0) for each in listed(body_bytes)]
+    return list(dict.fromkeys(itertools.product(ways, sizes)))
+
+
+@measures
+def https(
+    groups: Names | None = None,
+    signatures: Names | None = None,
+    *,
+    rate_per_s: OneOrMore[float] | str | None = None,
+    duration_s: float = 5,
+    n: int | None = None,
+    body_bytes: OneOrMore[int] | str | None = None,
+    requests: OneOrMore[int] | str = 1,
+    backend: OneOrMore[str | None] = None,
+    link: Links = None,
+    host: HostLike = None,
+    run: str | None = None,
+    seed: int | None = None,
+    rounds: int = 20,
+    pairs: Pairs | None = None,
+    profile: Names = "minimal",
+    stapled: Flags = False,
+    compression: Names = "none",
+    mutual: Flags = False,
+    resumed: Flags = False,
+    cipher: Names = cases.CIPHERS[0],
+    implementation: OneOrMore[str | None] = None,
+    client_groups: GroupLists | None = None,
+    server_groups: GroupLists | None = None,
+    certificates: Certificates | None = None,
+    server_name: str | None = None,
+    timeout_s: float = 10,
+    keep: str | Path | None = None,
+    target: str | None = None,
+    path: str = "/",
+    max_attempts: int = targets.MAX_ATTEMPTS,
+    max_rate_per_s: float = targets.MAX_RATE_PER_S,
+) -> Plan:
+    """Opens `rate_per_s` connections a second (100 unless given) for each combination, with `requests` GETs on each.
+
+    Each combination has the server to itself for `duration_s` in all, or for `n` connections if that is given. Returns
+    one row a connection. `backend` is "direct", "plain" or "tls". It, `body_bytes`, `requests`, `rate_per_s` (a sweep),
+    `link` and the options of pqlab.tls take one value or a list. `keep` names a folder for the captures and key logs.
+    `target` is "host:port" of a server that you run; the arguments after it apply to a target only. See docs/https.md.
+    """
+    remote = None if target is None else targets.parse(target)
+    name = targets.expected_name(remote, server_name)
+    every_link = links.resolve_all(link)
+    if remote and (every_link != [Link()] or any(each is not None for each in (body_bytes, backend, keep))):
+        raise InputError(
+            "A target is its own server, and is not captured. Leave out body_bytes, backend, link and keep."
+        )
+    if not remote and path != "/":
+        raise InputError("path applies to a target. Give target=, or leave it out.")
+    if certificates is not None and not remote and not own.named(certificates):
+        signatures = None  # the files decide
+    matrix = cases.matrix(
+        groups,
+        signatures,
+        pairs=pairs,
+        any_signature=remote is not None or certificates is not None,
+        stacks=[(STOCK, "" if remote else STOCK)],
+        profile=profile,
+        stapled=stapled,
+        compression=compression,
+        mutual=mutual,
+        resumed=resumed,
+        cipher=cipher,
+        implementation=implementation,
+        client_groups=client_groups,
+        server_groups=server_groups,
+    )
+    matrix = own.apply(matrix, certificates, name, remote is not None)
+
+    rates = _rates(rate_per_s, positive(max_rate_per_s, "max_rate_per_s", 1e6) if remote else MOST_RATE_PER_S)
     duration_s = positive(duration_s, "duration_s", 86_400)
     counts = {rate: max(1, round(rate * duration_s)) if n is None else count(n, "n") for rate in rates}
     rounds = max(1, min(count(rounds, "rounds", limit=10_000), min(counts.values()) // _LEAST_A_SLICE))
-    shares = {rate: split(each, rounds) for rate, each in counts.items()}
-    sizes = [count(_number(each), "body_bytes", _MOST_BODY_BYTES, least=0) for each in _listed(body_bytes or 0)]
-    ways = [choice(each or "direct", "backend", ("direct", "plain", "tls")) for each in _listed(backend)]
-    variants: list[tuple[str, int | None]] = [("", None)] if aim else [*dict.fromkeys(itertools.product(ways, sizes))]
-    settings: dict[str, Any] = {"timeout_ms": round(1000 * positive(timeout_s, "timeout_s", 3600))}
-    path = _path(path)
+    pages = [("", None)] if remote else _pages(backend, body_bytes)
+    several = list(dict.fromkeys(count(each, "requests", _MOST_REQUESTS) for each in listed(requests)))
+    total = len(matrix) * len(pages) * len(several) * len(every_link) * sum(counts.values())
+    count(total, "The number of connections, over all combinations,", _MOST_ATTEMPTS)
+    demands = [Demand(case, *page, *rest) for case, page, *rest in itertools.product(matrix, pages, several, rates)]
+    if remote:  # each request counts against the cap
+        made = sum((counts[demand.rate_per_s] + rounds) * demand.requests for demand in demands)
+        targets.check_count(made, count(max_attempts, "max_attempts"))
+    bodies = [(size or 0) * each for _, size in pages for each in several]
+    size = len(matrix) * round_bytes(bodies, {rate: split(each, rounds) for rate, each in counts.items()})
+    if not remote and size > _MOST_ROUND_BYTES:
+        raise InputError(f"One round would capture {size / 2**30:.1f} GiB, and the limit is 2. Raise rounds.")
 
-    host = hosts.get(host)
-    options = {"cipher": cipher, "implementation": implementation}
-    matrix = cases.matrix(groups, signatures, host, pairs=pairs, any_signature=bool(aim), **options)
-    total = len(matrix) * len(variants) * len(every_link) * sum(counts.values())
-    count(total, "The number of requests, over all combinations,", _MOST_ATTEMPTS)
-    if aim:
-        targets.check_count(total + len(matrix) * len(rates) * rounds, count(max_attempts, "max_attempts"))
-        name = targets.host_name(server_name, "server_name") if server_name else aim.host
-        own = pki.read({} if certificates is None else certificates, [])
-        if set(own) - {"ca"}:
-            raise InputError("certificates takes only ca, the authority that issued the target's certificate.")
-    else:
-        if (size := len(matrix) * round_bytes([size for _, size in variants], shares)) > _MOST_ROUND_BYTES:
-            raise InputError(f"One round would capture {size / 2**30:.1f} GiB, and the limit is 2. Raise rounds.")
-        packets.require(host, "HTTPS")
-        shaping.require(host, every_link)
-    folder = packets.keeping(keep)
-
-    columns: dict[str, Any] = {"server": "target" if aim else "nginx", "timeout_ms": float(settings["timeout_ms"])}
-    parameters = {"rate_per_s": rates, "requests": list(counts.values()), "rounds": rounds, **columns}
-    parameters |= {"backend": ways, "body_bytes": sizes}
-    parameters |= {"cases": [described(case.columns(), "cipher") for case in matrix]}
-    parameters |= {"links": [each.to_dict() for each in every_link]}
-
-    def left_out(setup: Setup, fixed: dict[str, Any]) -> list[dict[str, Any]]:
-        return [
-            described(row, "cipher") | fixed | {"backend": way, "body_bytes": size, "rate_per_s": rate}
-            for row, (way, size), rate in itertools.product(setup.unsupported, variants, rates)
-        ]
-
-    with Run("https", host, parameters, label=run, seed=seed, total=total) as measuring:
-        if aim:
-            with host.single(network=True) as box:
-                measuring.describe(client=box)
-                setup, fixed = Setup(matrix, box, box, own=own, server_name=name), columns | {"link": targets.LINK}
-                measuring.add(left_out(setup, fixed))
-                pages = [Page(case, "", None, aim.port) for case in setup.cases]
-                pace = settings | {"address": aim.host}
-                Session(measuring, setup, box, None, pages, fixed, pace, path).measure(shares)
-        for each in [] if aim else every_link:
-            with (
-                host.pair(ports=2 * len(matrix) * len(variants)) as (client, server),
-                shaping.join(measuring, client, server, each),
-            ):
-                measuring.describe(client=client, server=server)
-                setup, fixed = Setup(matrix, client, server), columns | {"link": each.name, **each.columns()}
-                measuring.add(left_out(setup, fixed))
-                ports = iter(server.ports)
-                pages = [Page(case, *rest, next(ports), next(ports)) for case in setup.cases for rest in variants]
-                pace = settings | {"address": server.address, "keylog": packets.KEYLOG}
-                Session(measuring, setup, client, server, pages, fixed, pace, keep=folder).measure(shares)
-        packets.report(measuring)
-    if len(rates) == 1:
-        _warn_of_load(measuring, measuring.rows(COLUMNS))
-    return measuring.samples("total_ms", columns=COLUMNS)
+    return Plan(
+        layer="https",
+        cases=demands,
+        n=[counts[demand.rate_per_s] for demand in demands],
+        rounds=rounds,
+        player=functools.partial(Traffic, remote=remote, path=_path(path)),
+        links=every_link,
+        host=host,
+        run=run,
+        seed=seed,
+        keep=keep,
+        remote=remote is not None,
+        ports_per_case=2,
+        settings={
+            "server": "target" if remote else "nginx",
+            "timeout_ms": float(round(1000 * positive(timeout_s, "timeout_s", 3600))),
+        },
+        private={"target": f"{remote.host} {remote.port} {name}", "path": _path(path)} if remote else {},
+        columns=COLUMNS,
+        parameters={"cases": [cases.described(case.columns(), "cipher") for case in matrix]},
+        review=functools.partial(_review, demands=demands, every_link=every_link),
+    )

@@ -1,11 +1,12 @@
 """One slice of open-loop HTTPS load: what the client's records say of rates, and whether the capture agrees."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from pqlab.peers.probe import Record
+from pqlab import schema
+from pqlab.measure.processes import Record
 
+PHASES = schema.LAYERS["https"].parts
 SLACK_MS = 0.1  # the client reads two clocks, one after the other
 _BULK = 0.9
 
@@ -33,12 +34,11 @@ def client_phases(record: Record) -> dict[str, float]:
     """The phases by the client's own stamps."""
     finished = record["connect_ns"] + record["handshake_ns"]
     marks = [0, record["connect_ns"], record["hello_ns"], finished, record["request_ns"], record["first_byte_ns"]]
-    phases = ("tcp_ms", "tcp_to_tls_ms", "handshake_ms", "tls_to_app_ms", "response_ms")
-    row = {name: (marks[index + 1] - marks[index]) / 1e6 for index, name in enumerate(phases)}
+    row = {name: (marks[index + 1] - marks[index]) / 1e6 for index, name in enumerate(PHASES)}
     return row | {"total_ms": record["first_byte_ns"] / 1e6, "last_byte_ms": record["last_byte_ns"] / 1e6}
 
 
-def disagreement(record: Record, seen: Mapping[str, Any]) -> str | None:
+def disagreement(record: Record, seen: Record) -> str | None:
     """A packet leaves after the client sends it, and arrives before the client reads it. Names one that did not."""
     syn = (seen["started_at_s"] - record["started_at_ns"] / 1e9) * 1e3
     syn_ack = syn + seen["tcp_ms"]

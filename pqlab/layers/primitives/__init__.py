@@ -17,7 +17,8 @@ from pqlab.common.arguments import count, names
 from pqlab.errors import InputError
 from pqlab.layers.primitives import implementations, massif
 from pqlab.layers.primitives.implementations import IMPLEMENTATIONS, OPERATIONS, TIMER, Scheme
-from pqlab.measure.run import Run, split
+from pqlab.measure.plan import split
+from pqlab.measure.run import Run
 
 if TYPE_CHECKING:
     from pqlab.hosts import Endpoint, Host

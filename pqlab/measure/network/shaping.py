@@ -68,23 +68,23 @@ def join(
                 "Attempts since the last complete batch were discarded. Check the host's free memory and measure again."
             )
 
-    def screen(rows: pd.DataFrame) -> pd.DataFrame:
+    def check_rows(rows: pd.DataFrame) -> pd.DataFrame:
         check_relay()  # without it every attempt times out, which would pass for the link's doing
         return rows if shaped else rows.assign(link=name)
 
     record["measured"] = link_check.measure(client, server, link, packets=packets, real=real)
     check_relay()
-    for warning in _doubts(link, record, shaped):
+    for warning in _link_warnings(link, record, shaped):
         run.warn(warning)
 
-    run.screen = screen
+    run.check_rows = check_rows
     try:
         yield record
     except HostError:
         check_relay()  # the likelier cause
         raise
     finally:
-        run.screen = None
+        run.check_rows = None
     check_relay()
     if relay is not None:
         relay.stop()
@@ -152,7 +152,7 @@ def _start_relay(client: "Endpoint", outer: str, link: Link, seed: int) -> "Proc
     return relay
 
 
-def _doubts(link: Link, record: dict[str, Any], shaped: bool) -> Iterator[str]:
+def _link_warnings(link: Link, record: dict[str, Any], shaped: bool) -> Iterator[str]:
     name, measured = record["name"], record["measured"]
     if not shaped:
         if not measured["pings"]:

@@ -1,7 +1,8 @@
 """Certificate chains: issued by a throwaway CA inside an endpoint, or read from the user's own files."""
 
 from pqlab.chains import EMULATED_PARTS, PROFILES, Chain, chain, issued, scheme
-from pqlab.measure.pki.credentials import CURE, SERVER_NAME, Credentials, Unsupported
+from pqlab.errors import Unsupported
+from pqlab.measure.pki.credentials import CURE, SERVER_NAME, Credentials
 from pqlab.measure.pki.files import FILES, LARGEST_FILE_BYTES, read
 from pqlab.measure.pki.issuing import issue
 from pqlab.measure.pki.own import install

@@ -6,10 +6,6 @@ SERVER_NAME = "server.pqlab.test"
 CURE = "Point PQLAB_OQSPROVIDER, or the host's setting, at an oqs-provider module that has it."
 
 
-class Unsupported(Exception):
-    """The endpoint's libraries cannot do this. The text is the reason and the cure, for an `unsupported` row."""
-
-
 @dataclass(frozen=True)
 class Credentials:
     """Paths below an endpoint's folder. Both endpoints have `ca`, and each has its own chain and key."""

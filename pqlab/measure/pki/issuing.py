@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from pqlab.algorithms import Algorithm
 from pqlab.chains import EMULATED_PARTS, PROFILES, Chain, issued
 from pqlab.common.arguments import choice
+from pqlab.errors import Unsupported
 from pqlab.measure.pki import openssl, templates, transparency
-from pqlab.measure.pki.credentials import SERVER_NAME, Credentials, Unsupported
+from pqlab.measure.pki.credentials import SERVER_NAME, Credentials
 from pqlab.measure.pki.openssl import Holder
 
 if TYPE_CHECKING:

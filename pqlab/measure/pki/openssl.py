@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from pqlab.algorithms import Algorithm
 from pqlab.chains import digest
-from pqlab.errors import HostError
-from pqlab.measure.pki.credentials import CURE, Unsupported
+from pqlab.errors import HostError, Unsupported
+from pqlab.measure.pki.credentials import CURE
 
 if TYPE_CHECKING:
     from pqlab.hosts import Endpoint

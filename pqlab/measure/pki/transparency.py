@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from pqlab import algorithms
 from pqlab.algorithms import Algorithm
+from pqlab.errors import Unsupported
 from pqlab.measure.pki import der, openssl
-from pqlab.measure.pki.credentials import Unsupported
 
 if TYPE_CHECKING:
     from pqlab.hosts import Endpoint

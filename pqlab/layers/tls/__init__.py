@@ -1,0 +1,130 @@
+"""TLS 1.3 handshakes, timed in process on both sides."""
+
+import functools
+
+from pqlab import link as links
+from pqlab.common.arguments import OneOrMore, choice, count, flag, positive
+from pqlab.errors import InputError
+from pqlab.layers.tls import handshakes
+from pqlab.link import Links
+from pqlab.measure import cases, own, review
+from pqlab.measure.cases import STOCK, Certificates, Flags, GroupLists, Names, Pairs
+from pqlab.measure.harness import measures
+from pqlab.measure.plan import HostLike, Plan
+from pqlab.peers import sides
+from pqlab.peers import target as targets
+
+COLUMNS = [
+    *("group", "signature", "link", "connect_ms", "handshake_ms", "total_ms", "server_handshake_ms"),
+    *("client_cpu_ms", "server_cpu_ms", "client_bytes", "server_bytes", "retransmissions", "round_trips", "cycle_ms"),
+]
+
+
+@measures
+def tls(
+    groups: Names | None = None,
+    signatures: Names | None = None,
+    *,
+    n: int = 100,
+    link: Links = None,
+    host: HostLike = None,
+    run: str | None = None,
+    seed: int | None = None,
+    rounds: int = 20,
+    pairs: Pairs | None = None,
+    stack: Names | None = None,
+    client_stack: Names | None = None,
+    server_stack: Names | None = None,
+    profile: Names = "minimal",
+    stapled: Flags = False,
+    compression: Names = "none",
+    mutual: Flags = False,
+    resumed: Flags = False,
+    cipher: Names = cases.CIPHERS[0],
+    send_root: Flags = False,
+    verify_root: Flags = False,
+    implementation: OneOrMore[str | None] = None,
+    traced: Flags = False,
+    client_groups: GroupLists | None = None,
+    server_groups: GroupLists | None = None,
+    key_shares: OneOrMore[int] = 1,
+    certificates: Certificates | None = None,
+    server_name: str | None = None,
+    server: str = "probe",
+    sequential: bool = False,
+    timeout_s: float = 10,
+    target: str | None = None,
+    max_attempts: int = targets.MAX_ATTEMPTS,
+    max_rate_per_s: float = targets.MAX_RATE_PER_S,
+    _handicap_us: OneOrMore[float] | None = None,
+) -> Plan:
+    """Makes `n` handshakes for each combination of group, signature and options. Returns one row for each.
+
+    A signature is a chain: "leaf", "leaf:root" or "leaf:intermediate:root". `pairs` lists (group, signature) in place
+    of every combination. `link` and the options from `stack` to `key_shares` take one value or a list. `traced` adds
+    the CPU time of each step and operation. `certificates` maps ca, chain, key, client_chain and client_key to your
+    own files, or names several such sets. `server` is "probe" or "nginx"; `target` is "host:port" of a server that you
+    run. See docs/tls.md.
+    """
+    n, rounds = count(n, "n"), count(rounds, "rounds")
+    server = choice(server, "server", ("probe", "nginx"))
+    every_link = links.resolve_all(link)
+    remote = None if target is None else targets.parse(target)
+    name = targets.expected_name(remote, server_name)
+    pairings = sides.pairings(stack, client_stack, server_stack)
+    if remote and (server != "probe" or every_link != [links.Link()]):
+        raise InputError("A target is its own server, reached over the real network. Leave out server= and link=.")
+    if (remote or server == "nginx") and any(far != STOCK for _, far in pairings):
+        raise InputError("nginx and a target bring their own library. Choose only the client's, with client_stack=.")
+    if certificates is not None and not remote and not own.named(certificates):
+        signatures = None  # the files decide
+
+    matrix = cases.matrix(
+        groups,
+        signatures,
+        pairs=pairs,
+        any_signature=remote is not None or certificates is not None,
+        stacks=[(near, "" if remote else far) for near, far in pairings],
+        profile=profile,
+        stapled=stapled,
+        compression=compression,
+        mutual=mutual,
+        resumed=resumed,
+        cipher=cipher,
+        send_root=send_root,
+        verify_root=verify_root,
+        implementation=implementation,
+        traced=traced,
+        client_groups=client_groups,
+        server_groups=server_groups,
+        key_shares=key_shares,
+        handicap_us=_handicap_us,
+    )
+    matrix = own.apply(matrix, certificates, name, remote is not None)
+    pacing = handshakes.Pacing(flag(sequential, "sequential"))
+    if remote:
+        starts = 1 if len(set(pairings)) == 1 else min(n, rounds)  # of each client, which warms up every time
+        connections = n * len(matrix) + starts * sum(map(handshakes.warmups, matrix))
+        targets.check_count(connections, count(max_attempts, "max_attempts"))
+        pacing = handshakes.Pacing(True, remote, round(1e9 / positive(max_rate_per_s, "max_rate_per_s", 1e6)))
+    return Plan(
+        layer="tls",
+        cases=matrix,
+        n=n,
+        rounds=rounds,
+        player=functools.partial(handshakes.Handshakes, pacing=pacing),
+        links=every_link,
+        host=host,
+        run=run,
+        seed=seed,
+        remote=remote is not None,
+        settings={
+            "server": "target" if remote else server,
+            "timeout_ms": float(round(1000 * positive(timeout_s, "timeout_s", 3600))),
+        },
+        private={"target": f"{remote.host} {remote.port} {name}"} if remote else {},
+        columns=COLUMNS,
+        parameters={"sequential": pacing.sequential},
+        build=sides.builder(matrix),
+        review=functools.partial(review.tls, cases=matrix),
+    )

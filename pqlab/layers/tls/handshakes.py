@@ -1,0 +1,141 @@
+"""Plays handshakes between a client peer and a server, and turns their records into rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pqlab.measure.cases import Case
+from pqlab.measure.plan import Row
+from pqlab.measure.player import Attempt, Player, Testbed
+from pqlab.measure.processes import Record
+from pqlab.peers import probe, target, verdicts
+from pqlab.peers.nginx import Nginx
+from pqlab.peers.probe import Fields
+from pqlab.peers.server import Config, Server
+from pqlab.peers.sides import Sides
+from pqlab.peers.target import Target
+
+SPIN_NS = 10_000_000
+_HEADER_BYTES = 52  # of IP and TCP, with timestamps
+
+
+@dataclass(frozen=True)
+class Pacing:
+    sequential: bool = False  # never overlap handshakes
+    target: Target | None = None
+    gap_ns: int = 0  # the least time between two starts, for a target
+
+
+def warmups(case: Case) -> int:
+    """A process's first handshake loads code and tables. With resumption it fetches the ticket, so one more follows."""
+    return 2 if case.resumed else 1
+
+
+def pairing(case: Case) -> tuple[str, str]:
+    return case.client_stack, case.server_stack
+
+
+class Handshakes(Player[Case]):
+    """In each round, each pairing of stacks has the cores to itself, with a fresh client and a fresh server."""
+
+    def __init__(self, bed: Testbed, pacing: Pacing) -> None:
+        super().__init__(bed)
+        self.target = pacing.target
+        self.sides = self.make_sides()
+        self.timeout_ms = round(bed.plan.settings["timeout_ms"])
+        self.overlap = self.columns["overlapped"] = bed.link.independent and not pacing.sequential
+        self.settings: Fields = {"timeout_ms": self.timeout_ms, "address": bed.server.address, "overlap": self.overlap}
+        if self.target:
+            self.settings |= {"address": self.target.host, "gap_ns": pacing.gap_ns, "polite": True}
+        self.patience_s = 60 + 2 * self.timeout_ms / 1e3 + pacing.gap_ns / 1e9
+        # Waiting for each round's last stall would undo the overlap, and a target is not ours to restart.
+        self.together = bool(self.overlap or self.target) and len(set(map(pairing, bed.plan.cases))) == 1
+        self._chosen: dict[int, dict[str, str]] = {}  # what a target last chose, by case
+
+    def make_sides(self) -> Sides:
+        nginx = Nginx(self.server, self.client) if self.bed.plan.settings["server"] == "nginx" else None
+        return Sides(self.bed, self.bed.plan.cases, self.target or nginx)
+
+    def prepare(self, case: Case) -> Case:
+        return self.sides.prepare(case)
+
+    def warmups(self, case: Case) -> int:
+        return warmups(case)
+
+    def play(self, attempts: list[Attempt]) -> None:
+        turns: dict[tuple[str, str], list[Attempt]] = {}
+        for attempt in attempts:
+            turns.setdefault(pairing(self.cases[attempt.case]), []).append(attempt)
+        order = list(turns.values())
+        for place in self.run.rng.permutation(len(order)):
+            self._play_pairing(order[place])
+        self.run.notes["key_sets"] = self.sides.setup.key_sets
+
+    def _play_pairing(self, attempts: list[Attempt]) -> None:
+        configs = {
+            number: self.sides.config(self.cases[number], attempts[0].round, self._port(number))
+            for number in sorted({attempt.case for attempt in attempts})
+        }
+        places = {number: place for place, number in enumerate(configs)}
+        first = self.cases[attempts[0].case]
+        client, server = self.sides.client(first), self.sides.server(first)
+        settings = self.settings | {"spin_ns": SPIN_NS if self._polls(server) else 0}
+        fields = [self.client_fields(config, server) for config in configs.values()]
+        plan = [places[attempt.case] for attempt in attempts]
+
+        pending: list[Record] = []
+        with server.serving(list(configs.values()), settings) as processes:
+            for batch in client.drive(fields, plan, settings, self.patience_s, processes):
+                server.listen()
+                ready, pending = _ready(pending + batch, server)
+                self._add(ready, attempts, configs, server)
+        server.listen()  # it has stopped, and so has said everything
+        self._add(pending, attempts, configs, server)
+
+    def _port(self, number: int) -> int:
+        return self.target.port if self.target else self.server.ports[number]
+
+    def _polls(self, server: Server) -> bool:
+        """Polling keeps the wake-up of an idle core out of the timers, where nothing else needs the cores."""
+        return server.polls and self.bed.link.ideal and self.run.host.can_shape and self.client.facts["own_core"]
+
+    def client_fields(self, config: Config, server: Server) -> Fields:
+        return probe.client_config(*config) | server.ending(config.case)
+
+    def _add(
+        self, records: list[Record], attempts: list[Attempt], configs: Mapping[int, Config], server: Server
+    ) -> None:
+        made = [(attempts[record["index"]], record) for record in records]
+        self.run.add([self._row(attempt, configs[attempt.case], server, record) for attempt, record in made])
+
+    def _row(self, attempt: Attempt, config: Config, server: Server, client: Record) -> Row:
+        verdict = verdicts.judge(config.case, client, config.schemes, warmup=attempt.warmup, ours=server.ours)
+        verdict, answer = server.judge(config, verdict, client)
+        row = self.row(attempt, *verdict)
+        row["retransmissions"] = client.get("retransmissions", 0) + (answer or {}).get("retransmissions", 0)
+        if verdict.status == "timeout":
+            # Whatever follows the handshake here only asks for the server's verdict.
+            row |= verdicts.timed_out({} if "handshake_ns" in client else client)
+        elif verdict.status == "ok":
+            row |= self.measurements(client, answer)
+            if not server.ours:
+                self._chosen.setdefault(attempt.case, {}).update(target.chosen(config.case, client))
+            elif client.get("next_ns") and not self.overlap:
+                row["cycle_ms"] = (client["next_ns"] - client["started_ns"]) / 1e6
+        return row | self._chosen.get(attempt.case, {})
+
+    def measurements(self, client: Record, server: Record | None) -> Row:
+        link = self.bed.link
+        return verdicts.measurements(client, server, link.initial_window_segments * (link.mtu_bytes - _HEADER_BYTES))
+
+
+def _ready(records: list[Record], server: Server) -> tuple[list[Record], list[Record]]:
+    """The attempts that can be judged now, and those that wait for the server's record or for the next start."""
+    ready: list[Record] = []
+    waiting: list[Record] = []
+    for record, following in zip(records, [*records[1:], {}], strict=False):
+        if "index" not in record:
+            continue
+        if following:
+            record.setdefault("next_ns", following.get("started_ns") or following.get("ended_ns"))
+        (ready if "next_ns" in record and server.has_answered(record) else waiting).append(record)
+    return ready, waiting

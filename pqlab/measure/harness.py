@@ -1,0 +1,162 @@
+"""Carries out a layer's plan. It owns the links, the rounds, the order, unsupported rows, captures and the manifest."""
+
+import contextlib
+import functools
+import inspect
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ParamSpec, Protocol, cast
+
+import numpy as np
+import pandas as pd
+
+from pqlab import algorithms, hosts, schema
+from pqlab.common import privacy
+from pqlab.errors import Unavailable, UnknownAlgorithm, Unsupported
+from pqlab.hosts import Host, providers
+from pqlab.link import Link
+from pqlab.measure import packets
+from pqlab.measure.network import shaping
+from pqlab.measure.plan import Plan
+from pqlab.measure.player import Attempt, Player, Testbed
+from pqlab.measure.run import Run
+
+P = ParamSpec("P")
+REAL_NETWORK = "real network"  # the `link` column, with a remote server
+
+
+class Measure(Protocol[P]):
+    """A measuring call, such as pqlab.tls."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> pd.DataFrame: ...
+
+    def plan(self, *args: P.args, **kwargs: P.kwargs) -> Plan: ...
+
+
+def measures(planner: Callable[P, Plan]) -> Measure[P]:
+    """Turns a function that plans into one that measures. The planner stays at hand as its `plan`."""
+    signature = inspect.signature(planner)
+
+    @functools.wraps(planner)
+    def measure(*args: P.args, **kwargs: P.kwargs) -> pd.DataFrame:
+        try:
+            plan = planner(*args, **kwargs)
+        except UnknownAlgorithm:
+            if not (names := _further_names(signature.bind(*args, **kwargs).arguments.get("host"))):
+                raise
+            with algorithms.extended_by(names):
+                plan = planner(*args, **kwargs)
+        return execute(plan)
+
+    vars(measure).update(plan=planner, __signature__=signature.replace(return_annotation="DataFrame"))
+    return cast(Measure[P], measure)
+
+
+def _further_names(host: Any) -> list[str]:
+    """The algorithms of a host that may have some outside the catalogue."""
+    with contextlib.suppress(Unavailable):
+        if (found := hosts.get(host)).extended:
+            with found.single() as box:
+                offer = providers.offered(box)
+            return [*offer.groups, *offer.signatures]
+    return []
+
+
+def execute(plan: Plan) -> pd.DataFrame:
+    layer, host = schema.LAYERS[plan.layer], hosts.get(plan.host)
+    if not plan.remote:
+        if "capture" in layer.needs:
+            packets.require(host, layer.label)
+        shaping.require(host, list(plan.links))
+    keep = packets.keeping(plan.keep)
+    if plan.build:
+        plan.build(host)
+    with Run(plan.layer, host, plan.described(), label=plan.run, seed=plan.seed, total=plan.total) as run:
+        if plan.scheduler:
+            plan.scheduler(plan, run)
+        for link in plan.links if plan.player else ():
+            with _testbed(plan, run, link) as bed:
+                _measure(bed, keep)
+        packets.report(run)
+    if plan.review:
+        plan.review(run)
+    return run.samples(layer.metric, plan.columns, stacklevel=4)
+
+
+def _tunnel(plan: Plan, host: Host) -> bool:
+    return "tunnel" in schema.LAYERS[plan.layer].needs and host.can_tunnel
+
+
+@contextlib.contextmanager
+def _testbed(plan: Plan, run: Run, link: Link) -> Iterator[Testbed]:
+    columns = plan.settings | {name: privacy.tag(text) for name, text in plan.private.items()}
+    if plan.remote:
+        with run.host.single(network=True) as box:
+            run.describe(client=box)
+            yield Testbed(plan, run, box, box, link, 0, columns | {"link": REAL_NETWORK})
+        return
+    with (
+        run.host.pair(ports=plan.ports_per_case * len(plan.cases), tunnel=_tunnel(plan, run.host)) as (client, server),
+        shaping.join(run, client, server, link) as joined,
+    ):
+        run.describe(client=client, server=server)
+        rtt_ms = joined["measured"]["rtt_ms"] or link.rtt_ms
+        yield Testbed(plan, run, client, server, link, rtt_ms, columns | {"link": link.name, **link.columns()})
+
+
+def _measure(bed: Testbed, keep: Path | None) -> None:
+    assert bed.plan.player
+    player = bed.plan.player(bed)
+    shares = _prepare(player)
+    rounds = list(range(max(map(len, shares), default=0)))
+    blocks = deque([rounds] if player.together and rounds else [[each] for each in rounds])
+
+    def play_next() -> None:
+        player.play(order(shares, [player.warmups(case) for case in player.cases], blocks.popleft(), bed.run.rng))
+
+    while blocks:
+        if player.capture_at is None:
+            play_next()
+            continue
+        with packets.recorded(bed.run, player.capture_at, keep, player.settle, keys=player.capture_keys):
+            due = time.monotonic() + packets.BATCH_S
+            play_next()
+            while blocks and time.monotonic() < due and not player.full():
+                play_next()
+
+
+def _prepare(player: Player[Any]) -> list[list[int]]:
+    """Gives the player the cases that can run, and each other one a row. Returns the former's shares."""
+    plan, host = player.bed.plan, player.run.host
+    ready, unsupported = {}, []
+    for case, shares in zip(plan.cases, plan.shares, strict=True):
+        try:
+            if "tunnel" in schema.LAYERS[plan.layer].needs and not host.can_tunnel:
+                raise Unsupported(
+                    f"Host {host.name!r} cannot make a tun device. Use a Docker host, or give this user /dev/net/tun."
+                )
+            ready[player.prepare(case)] = shares
+        except Unsupported as reason:
+            outcome = {"round": 0, "warmup": False, "status": "unsupported", "error": str(reason)}
+            unsupported.append(case.columns() | player.columns | outcome)
+    player.run.add(unsupported)
+    player.cases = list(ready)
+    return list(ready.values())
+
+
+def order(
+    shares: Sequence[Sequence[int]], warmups: Sequence[int], rounds: Sequence[int], rng: np.random.Generator
+) -> list[Attempt]:
+    """The warm-ups, then these rounds. In each the cases take turns, in an order drawn anew for every turn."""
+    warming = [case for case, times in enumerate(warmups) for _ in range(times)]
+    attempts = [Attempt(case, rounds[0], True) for case in rng.permutation(warming).astype(int).tolist()]
+    for round in rounds:
+        owed = [each[round] if round < len(each) else 0 for each in shares]
+        for turn in range(max(owed)):
+            cases = [case for case, times in enumerate(owed) if turn < times]
+            if round or turn:  # tables list configurations as they first appear: let that be as asked
+                rng.shuffle(cases)
+            attempts += [Attempt(case, round, False) for case in cases]
+    return attempts

@@ -1,0 +1,89 @@
+"""What a measuring call will do. Making a plan checks every argument, needs no host and creates nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from pqlab.common.arguments import count
+from pqlab.errors import InputError
+from pqlab.link import Link
+
+if TYPE_CHECKING:
+    from pqlab.hosts import Host
+    from pqlab.measure.player import Player, Testbed
+    from pqlab.measure.run import Run
+
+# A name, "client->server", a pair of names, or a Host. None is the default host.
+HostLike: TypeAlias = "str | Sequence[str] | Host | None"
+Row: TypeAlias = dict[str, Any]
+MOST_ATTEMPTS = 10_000_000
+
+
+class Case(Hashable, Protocol):
+    """One configuration. A frozen dataclass will do."""
+
+    def columns(self) -> Row:
+        """Its settings, as the schema names them."""
+
+
+def split(n: int, rounds: int) -> list[int]:
+    """Each round's share of n attempts. No round is empty."""
+    rounds = min(n, rounds)
+    return [n // rounds + (index < n % rounds) for index in range(rounds)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    layer: str
+    cases: Sequence[Any]  # each a Case
+    n: int | Sequence[int]  # attempts for each case on each link: one number for all, or one for each
+    rounds: int
+    player: Callable[[Testbed], Player[Any]] | None = None
+    links: Sequence[Link] = (Link(),)
+    host: HostLike = None
+    run: str | None = None
+    seed: int | None = None
+    keep: str | Path | None = None  # a folder for the captures
+    remote: bool = False  # the server is the user's own, so there is only a client, on its machine's network
+    ports_per_case: int = 1
+    settings: Row = field(default_factory=dict)  # columns that are the same in every row
+    private: Mapping[str, str] = field(default_factory=dict)  # the same, but stored only as opaque tags
+    columns: Sequence[str] = ()  # those that the table has even if every attempt fails
+    parameters: Row = field(default_factory=dict)  # more for the manifest
+    build: Callable[[Host], None] | None = None  # makes what the toolbox lacks, before the host is locked
+    review: Callable[[Run], None] | None = None  # looks at the finished run, and may warn
+    scheduler: Callable[[Plan, Run], None] | None = None  # in place of `player`, for a layer with no network
+
+    def __post_init__(self) -> None:
+        count(self.total, "n times the number of combinations", MOST_ATTEMPTS, least=0)
+        if self.seed is not None:
+            count(self.seed, "seed", 2**53, least=0)
+        if self.keep not in (None, False) and not (isinstance(self.keep, str | Path) and str(self.keep).strip()):
+            raise InputError(f"keep must name a folder for the captures, not {self.keep!r}.")
+
+    @property
+    def counts(self) -> list[int]:
+        """For each case, its attempts on one link."""
+        return [self.n] * len(self.cases) if isinstance(self.n, int) else list(self.n)
+
+    @property
+    def shares(self) -> list[list[int]]:
+        """For each case, its attempts in each round."""
+        return [split(each, self.rounds) for each in self.counts]
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts) * len(self.links)
+
+    def described(self) -> Row:
+        """The manifest's parameters. For each setting of the cases, the values that it takes."""
+        values: dict[str, dict[Any, None]] = {}
+        for case in self.cases:
+            for name, value in case.columns().items():
+                values.setdefault(name, {})[value] = None
+        taken = {name: list(found) for name, found in values.items() if list(found) != [""]}
+        sizes = {"n": self.n, "rounds": min(self.rounds, max(self.counts, default=self.rounds))}
+        return sizes | self.settings | {"links": [link.to_dict() for link in self.links]} | taken | self.parameters

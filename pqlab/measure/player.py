@@ -1,0 +1,79 @@
+"""A layer's part in a measurement: it prepares each case and plays the attempts that the harness hands it."""
+
+from __future__ import annotations
+
+import abc
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from pqlab.link import Link
+from pqlab.measure.plan import Case, Plan, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pqlab.hosts import Endpoint
+    from pqlab.measure.run import Run
+
+C = TypeVar("C", bound=Case)
+
+
+class Attempt(NamedTuple):
+    case: int  # an index into the player's `cases`
+    round: int
+    warmup: bool
+
+
+@dataclass(frozen=True)
+class Testbed:
+    """Two endpoints and the link between them. With a remote server, the one endpoint is both."""
+
+    __test__ = False
+
+    plan: Plan
+    run: Run
+    client: Endpoint
+    server: Endpoint
+    link: Link
+    rtt_ms: float  # as measured
+    columns: Row  # the same in every row made here
+
+
+class Player(abc.ABC, Generic[C]):
+    """One is made for each link."""
+
+    capture_at: Endpoint | None = None  # whose packets the harness records, and then hands to `settle`
+    capture_keys = False  # whether the attempts write a key log, to packets.KEYLOG
+    together = False  # all rounds come in one call of `play`, and not each in its own
+
+    def __init__(self, bed: Testbed) -> None:
+        self.bed, self.run, self.client, self.server = bed, bed.run, bed.client, bed.server
+        self.cases: list[C] = []  # those that were prepared
+        self.columns = dict(bed.columns)  # a player may add to them
+        self._settings: dict[int, Row] = {}
+
+    def prepare(self, case: C) -> C:
+        """The case as it will run here. Raises Unsupported if it cannot."""
+        return case
+
+    def warmups(self, case: C) -> int:
+        """How many uncounted attempts of this case open each call of `play`."""
+        return 1
+
+    @abc.abstractmethod
+    def play(self, attempts: list[Attempt]) -> None:
+        """Makes the attempts in order, with fresh processes. Each gets a row, by `run.add`, now or in `settle`."""
+
+    def settle(self, connections: pd.DataFrame, missed_packets: int) -> None:
+        """Takes the connections captured during the last calls of `play`."""
+
+    def full(self) -> bool:
+        """Whether the capture should be read now, before it grows further."""
+        return False
+
+    def row(self, attempt: Attempt, status: str, error: str = "") -> Row:
+        """The attempt's row, to which the layer adds what it measured."""
+        if attempt.case not in self._settings:
+            self._settings[attempt.case] = self.cases[attempt.case].columns() | self.columns
+        outcome = {"round": attempt.round, "warmup": attempt.warmup, "status": status, "error": error}
+        return self._settings[attempt.case] | outcome

@@ -1,0 +1,110 @@
+"""Finds the client and the server of each TLS case, and asks both whether they can play it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pqlab.common.arguments import listed
+from pqlab.errors import InputError, Unavailable, Unsupported
+from pqlab.grouplist import GroupList
+from pqlab.measure import pki
+from pqlab.measure.cases import STOCK, Case, Names
+from pqlab.measure.setup import Setup
+from pqlab.peers import probe, stacks
+from pqlab.peers.program import Program, ProgramServer
+from pqlab.peers.server import Config, Server
+
+if TYPE_CHECKING:
+    from pqlab.algorithms import Algorithm
+    from pqlab.hosts import Endpoint, Host
+    from pqlab.measure.player import Testbed
+
+Command = Callable[["Host", "Endpoint", str], Sequence[str]]  # installs a stack's peer, and gives its command
+
+
+def pairings(
+    stack: Names | None,
+    client_stack: Names | None,
+    server_stack: Names | None,
+    resolve: Callable[[str], str] = stacks.resolve,
+) -> list[tuple[str, str]]:
+    """Each of `stack` against itself, or each of `client_stack` against each of `server_stack`."""
+
+    def resolved(value: Names | None) -> list[str]:
+        return [STOCK] if value is None else [resolve(name) for name in listed(value)]
+
+    if stack is None:
+        return [(near, far) for near in resolved(client_stack) for far in resolved(server_stack)]
+    if client_stack is not None or server_stack is not None:
+        raise InputError("stack sets both sides. Give it alone, or give client_stack and server_stack.")
+    return [(name, name) for name in resolved(stack)]
+
+
+def builder(cases: Iterable[Case]) -> Callable[[Host], None]:
+    """A plan's `build`, for the stacks of these cases."""
+    names = {name for case in cases for name in (case.client_stack, case.server_stack) if name}
+    return lambda host: stacks.prepare(host, sorted(names))
+
+
+class Sides:
+    """`server` serves every case. Without it, the peer of each case's own `server_stack` does."""
+
+    def __init__(
+        self, bed: Testbed, cases: Iterable[Case], server: Server | None = None, command: Command = stacks.command
+    ) -> None:
+        self.bed, self.setup = bed, Setup(cases, bed.client, bed.server)
+        self._fixed, self._command = server, command
+        self._programs: dict[tuple[str, str], Program] = {}
+
+    def _program(self, endpoint: Endpoint, stack: str) -> Program:
+        if (endpoint.role, stack) not in self._programs:
+            try:
+                program = Program(stack, endpoint, self._command(self.bed.run.host, endpoint, stack))
+            except Unavailable as reason:
+                raise Unsupported(str(reason)) from None
+            self._programs[endpoint.role, stack] = program
+            self.bed.run.notes.setdefault("stacks", {}).setdefault(stack, {})[endpoint.role] = program.identity
+        return self._programs[endpoint.role, stack]
+
+    def client(self, case: Case) -> Program:
+        return self._program(self.bed.client, case.client_stack)
+
+    def server(self, case: Case) -> Server:
+        return self._fixed or ProgramServer(self._program(self.bed.server, case.server_stack))
+
+    def config(self, case: Case, round: int, port: int) -> Config:
+        return Config(case, self.setup.credentials(case, round), self.setup.schemes(case), port)
+
+    def prepare(self, asked: Case) -> Case:
+        """The case as it runs here. Raises Unsupported if the endpoints or either side cannot play it."""
+        case = self.setup.ready(asked)
+        client = self.client(case)
+        server = None if self._fixed else self._program(self.bed.server, case.server_stack)
+        case = case.with_lists(_within(case.client_groups, client), _within(case.server_groups, server))
+        keys = pki.issued(case.chain, case.profile).members if case.chain else ()
+        if case.client_stack != STOCK:
+            client.check_algorithms(case.offered_groups, keys)
+        if server and case.server_stack != STOCK:
+            server.check_algorithms(case.accepted_groups, keys if case.mutual else keys[:1])
+
+        programs = [client, server] if server else [client]
+        if STOCK not in (case.client_stack, case.server_stack) and not any("provider" in p.features for p in programs):
+            if asked.implementation:
+                raise Unsupported("implementation= chooses among OpenSSL's providers. Drop it for other stacks.")
+            own = case.client_stack if case.client_stack == case.server_stack else None
+            case = replace(case, provider=None, signature_provider=None, implementation=own)
+        if builds := [program.identity for program in programs if program.stack != STOCK]:
+            case = replace(case, stack_build=hashlib.sha256(str(builds).encode()).hexdigest()[:8])
+
+        config = self.config(case, 0, 0)
+        client.fitted(probe.client_config(*config))
+        self.server(case).check(config)
+        return case
+
+
+def _within(groups: Iterable[Algorithm], program: Program | None) -> GroupList:
+    found = GroupList.of(groups)
+    return found.within([group.name for group in found if program.knows(group)]) if program else found
