@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import shutil
+import tempfile
 import uuid
-from collections import Counter
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,15 +18,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pqlab import __version__
-from pqlab.common import privacy
-from pqlab.errors import InputError
+from pqlab import __version__, schema
+from pqlab.common import copies, privacy
+from pqlab.errors import InputError, LabWarning
 
 FORMAT = "pqlab-run"
 FORMAT_VERSION = 1
 SAMPLES = "samples.parquet"
 MANIFEST = "manifest.json"
 COMPACT_ROWS = 1_000_000  # from here on, text columns load as categoricals
+_RUN_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 
 Location = str | os.PathLike[str]
 
@@ -43,15 +46,80 @@ def manifests(samples: pd.DataFrame) -> list[dict[str, Any]]:
     return [_manifests[each] for each in ids if each in _manifests]
 
 
+def columns(samples: pd.DataFrame) -> dict[str, schema.Column]:
+    """The schema's columns, and those that the runs of these rows declare."""
+    carried = {"columns": samples.attrs.get("pqlab_columns", {})}  # all that pd.read_parquet knows of the manifests
+    return schema.declared([*manifests(samples), carried])
+
+
+def _found(manifest: Any, key: str) -> Iterator[Any]:
+    """Every value under `key`, at any depth of a manifest."""
+    for name, item in manifest.items() if isinstance(manifest, dict) else ():
+        if name == key and item:
+            yield item
+        elif name not in ("parameters", "notes", "columns"):
+            yield from _found(item, key)
+
+
+def _cpu_model(manifest: dict[str, Any]) -> str | None:
+    cpus = {str(cpu.get("model") if isinstance(cpu, dict) else cpu) for cpu in _found(manifest, "cpu")}
+    return " + ".join(sorted(cpus)) or None
+
+
+def _software(manifest: dict[str, Any]) -> str | None:
+    facts = [*_found(manifest, "toolbox"), *_found(manifest, "versions")]
+    built = sorted({json.dumps(each, sort_keys=True, default=str) for each in facts})
+    return "build " + hashlib.sha256(str(built).encode()).hexdigest()[:6] if built else None
+
+
+def origins(samples: pd.DataFrame) -> dict[str, pd.Series]:
+    """The columns `cpu_model` and `software`, where the manifests can add to what the rows say."""
+    found = {}
+    for name, read in (("cpu_model", _cpu_model), ("software", _software)):
+        if name in samples and samples[name].notna().all():
+            continue
+        known = {manifest["id"]: value for manifest in manifests(samples) if (value := read(manifest))}
+        if known:
+            found[name] = samples["measurement"].astype("category").map(known).astype("category")
+            if name in samples:
+                own = samples[name].astype(object)
+                found[name] = own.where(own.notna(), found[name].to_numpy(object)).astype("category")
+    return found
+
+
+def stamped(samples: pd.DataFrame) -> pd.DataFrame:
+    """The rows with their CPU and software, so that they are kept apart with no manifest at hand."""
+    added = origins(samples)
+    if len(samples) < COMPACT_ROWS:
+        added = {name: column.astype(object).infer_objects() for name, column in added.items()}
+    if not added:
+        return samples
+    joined = pd.concat([samples.drop(columns=list(added), errors="ignore"), pd.DataFrame(added)], axis=1)
+    joined.attrs = samples.attrs
+    return joined
+
+
+def _path(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"Expected a path, not {location!r:.60}.")
+    return Path(location).expanduser()
+
+
 def save(samples: pd.DataFrame, directory: Location) -> Path:
     """Store the samples as a new run below `directory`, and return the run's own folder."""
     if not isinstance(samples, pd.DataFrame):
         raise InputError(f"save takes a DataFrame and then a folder, but was given {type(samples).__name__} first.")
+    names = [str(name) for name in samples.columns]
+    if len(set(names)) < len(names):
+        raise InputError(f"Each column of a stored run needs a name of its own, and these are {names}.")
     known = manifests(samples)
     words = privacy.private_words(known)
-    table = _table(samples, words)
+    table = _table(stamped(samples), words)
+    declared = {name: said for each in known for name, said in each.get("columns", {}).items()}
+    if foreign := {name: said for name, said in declared.items() if name not in schema.COLUMNS}:
+        table = table.replace_schema_metadata({"PANDAS_ATTRS": json.dumps({"pqlab_columns": foreign})})
     now, run_id = datetime.now(UTC), uuid.uuid4().hex
-    final = Path(directory).expanduser() / f"{now:%Y%m%d-%H%M%S}-{run_id[:8]}"
+    final = _path(directory) / f"{now:%Y%m%d-%H%M%S}-{run_id[:8]}"
     draft = final.with_name(f".{final.name}.tmp")
     try:
         draft.mkdir(parents=True)
@@ -106,7 +174,7 @@ def _digest(path: Path) -> str:
 
 def find(directory: Location) -> list[Path]:
     """The folder of every stored run at or below `directory`. Hidden and temporary folders are skipped."""
-    top = Path(directory).expanduser()
+    top = _path(directory)
     if top.name in (SAMPLES, MANIFEST) and top.is_file():
         return [top.parent]
     if not top.is_dir():
@@ -126,15 +194,33 @@ def find(directory: Location) -> list[Path]:
         below[:] = sorted(
             name for name in below if not name.startswith((".", "__MACOSX")) and not name.endswith((".tmp", ".partial"))
         )
-        # Other programs write files called manifest.json too.
-        if SAMPLES in files or (MANIFEST in files and f'"{FORMAT}"'.encode() in Path(folder, MANIFEST).read_bytes()):
+        if _is_run(Path(folder), files):
             runs.append(Path(folder))
+        for link in (Path(folder, name) for name in sorted(files) if not name.startswith(".")):
+            if link.exists():
+                continue
+            if _RUN_NAME.fullmatch(link.name) or _RUN_NAME.fullmatch(link.resolve().name):
+                runs.append(link)
+            elif link.is_symlink():
+                warnings.warn(f"{link} is a link to nothing. Any runs that it led to are missing.", LabWarning, 2)
     return runs
+
+
+def _is_run(folder: Path, files: list[str]) -> bool:
+    """Whether a folder holds a run, or what is left of one."""
+    if SAMPLES in files or any(name.startswith((f".{SAMPLES}.", f".{MANIFEST}.")) for name in files):  # rsync's drafts
+        return True
+    if _RUN_NAME.fullmatch(folder.name):
+        return not any(each.is_dir() for each in folder.iterdir())
+    if not (folder / MANIFEST).is_file():
+        return False
+    text = (folder / MANIFEST).read_bytes()  # other programs write files of this name too
+    return not text or f'"{FORMAT}"'.encode() in text
 
 
 def load(directory: Location | Iterable[Location]) -> pd.DataFrame:
     """Every sample stored below a folder, or below several. Copies of a sample count once."""
-    tops = [directory] if isinstance(directory, str | os.PathLike) else list(directory)
+    tops = list(directory) if isinstance(directory, Iterable) and not isinstance(directory, str) else [directory]
     runs: dict[str, tuple[Path, dict[str, Any]]] = {}
     for top in tops:
         folders = find(top)
@@ -146,11 +232,11 @@ def load(directory: Location | Iterable[Location]) -> pd.DataFrame:
     if not runs:
         raise InputError("load was given no folder. Give a folder that pqlab.save or `pqlab run` wrote to.")
     ordered = sorted(runs.values(), key=lambda run: run[1]["saved_at"])
-    tables = _without_repeats([_read_samples(*run) for run in ordered])
+    tables = [_read_samples(*run) for run in ordered]
     for _, manifest in ordered:
         for measurement in manifest["measurements"]:
             _manifests.setdefault(measurement["id"], measurement)
-    return _frame(tables)
+    return stamped(_without_repeats(tables))
 
 
 def _damaged(folder: Path, reason: object) -> InputError:
@@ -190,31 +276,26 @@ def _read_samples(folder: Path, manifest: dict[str, Any]) -> pa.Table:
         raise _damaged(folder, f"{SAMPLES} cannot be read ({getattr(error, 'strerror', error)})") from None
 
 
-def _without_repeats(tables: list[pa.Table]) -> list[pa.Table]:
-    """A measurement may have been saved twice, whole or in parts: keep the first copy of each of its rows."""
-    held = [
-        set(t["measurement"].unique().to_pylist()) - {None} if "measurement" in t.schema.names else set()
-        for t in tables
-    ]
-    for measurement, copies in Counter(each for ids in held for each in ids).items():
-        if copies == 1:
-            continue
-        holders = [index for index, ids in enumerate(held) if measurement in ids]
-        common = set.intersection(
-            *({f.name for f in tables[i].schema if not pa.types.is_nested(f.type)} for i in holders)
-        )
-        seen: Counter[int] = Counter()
-        for index in holders:
-            frame = tables[index].select(sorted(common - {"run", "host"})).to_pandas()  # labels may have been changed
-            rows = np.flatnonzero(frame["measurement"] == measurement)
-            frame = frame.iloc[rows].apply(lambda c: c.astype(float) if c.dtype.kind in "biu" else c)
-            frame = frame.astype(object).where(frame.notna(), "").astype(str)
-            hashes = pd.util.hash_pandas_object(frame, index=False)
-            keep = np.ones(len(tables[index]), bool)
-            keep[rows] = hashes.groupby(hashes).cumcount() >= hashes.map(seen)
-            seen |= Counter(hashes)
-            tables[index] = tables[index].filter(keep)
-    return tables
+def _without_repeats(tables: list[pa.Table]) -> pd.DataFrame:
+    """One table, in which the rows of a measurement that several runs hold count once."""
+    holders: dict[str, list[tuple[slice, list[str]]]] = {}
+    start = 0
+    for table in tables:
+        span = slice(start, start + len(table))
+        start = span.stop
+        if "measurement" in table.schema.names:
+            for measurement in table["measurement"].drop_null().unique().to_pylist():
+                holders.setdefault(measurement, []).append((span, table.schema.names))
+    table = None  # so that _frame can free it
+    samples, repeats = _frame(tables), []
+    for measurement, runs in holders.items():
+        if len(runs) > 1:
+            held = [
+                copies.Copy(span.start + np.flatnonzero(samples["measurement"][span] == measurement), names)
+                for span, names in runs
+            ]
+            repeats.append(copies.join(samples, held))
+    return samples.drop(np.concatenate(repeats)).reset_index(drop=True) if repeats else samples
 
 
 def _frame(tables: list[pa.Table]) -> pd.DataFrame:
@@ -262,15 +343,13 @@ def to_csv(table: pd.DataFrame, path: Location) -> Path:
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
             frame.isetitem(position, frame.iloc[:, position].astype(object).map(_inert))
-    final = Path(path).expanduser()
-    draft = final.parent / f".{uuid.uuid4().hex}.tmp"
+    final = _path(path)
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with tempfile.TemporaryDirectory(prefix=".", suffix=".tmp", dir=final.parent) as scratch:
+            draft = Path(scratch, final.name)  # pandas compresses by the name's ending
             frame.rename(columns=_inert).to_csv(draft, index=False, lineterminator="\r\n")
             draft.replace(final)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Make room, or name another file.") from error
     return final

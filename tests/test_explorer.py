@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import pqlab
 from pqlab.batch import study
-from pqlab.notebook.widgets import LAYERS, Explorer
+from pqlab.notebook.widgets import Explorer, layers
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
@@ -64,7 +64,7 @@ def test_run_cancel_compare_and_copy(page, tmp_path):
     assert counts["ideal"] == 300 and 0 < counts["wan"] < 300
 
 
-@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize("layer", layers())
 def test_the_code_and_the_study_that_it_writes_work(layer, local, tmp_path):
     explorer = Explorer({layer: getattr(pqlab, layer)}, [local.name], tmp_path)
     explorer.n.value, explorer.host.value = 2, local.name

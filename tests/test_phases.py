@@ -47,7 +47,7 @@ def test_a_baseline_alone_has_no_overhead():
 
 
 def test_saturation_names_the_rate_and_the_side():
-    capacities = {"a": (250, 10, 99), "b": (150, 95, 30), "c": (150, 5, 5), "d": (1e9, 1, 1)}
+    capacities = {"a": (250, 10, 99), "b": (150, 95, 30), "c": (150, 5, 5), "d": (1e9, 1, 1), "e": (250, 103, 97)}
     rows = [
         dict.fromkeys(phases.LOAD, 0)
         | {"group": group, "rate_per_s": rate, "reached_per_s": min(rate, most), "status": "ok", "late_ms": 0}
@@ -57,9 +57,10 @@ def test_saturation_names_the_rate_and_the_side():
     ]
     assert phases.saturation(pd.DataFrame(rows)).fillna(-1).to_numpy().tolist() == [
         ["a", 200, 400, 250, False, "server"],
-        ["b", 100, 200, 150, False, "client"],
+        ["b", 100, 200, 150, True, "client"],
         ["c", 100, 200, 150, False, "elsewhere"],
         ["d", 400, -1, 400, True, ""],
+        ["e", 200, 400, 250, False, "both"],
     ]
 
 

@@ -194,3 +194,64 @@ def test_chosen_names_stay_unless_they_are_addresses_or_paths(tmp_path, column):
     stored = pqlab.load(pqlab.save(rows(n=10, **{column: kept + private}), tmp_path))[column]
     assert list(stored[:4]) == kept
     assert stored[4:].str.contains("<address>|<path>").all() and stored.nunique() == 10
+
+
+def measured():
+    rng = np.random.default_rng(0)
+    samples = rows(n=40, run="first", link="lan", status="ok", time_ms=rng.random(40), cpu_ms=rng.random(40))
+    samples.loc[[4, 5], ["status", "time_ms", "cpu_ms"]] = ["failed", np.nan, np.nan]
+    return samples
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "lesser",
+    [lambda s: s[["measurement", "group", "time_ms"]], lambda s: s.round(2), lambda s: s.drop(columns="cpu_ms")],
+)
+@pytest.mark.parametrize("first", [True, False])
+def test_a_narrower_or_rounded_copy_takes_nothing_away(tmp_path, lesser, first):
+    samples = measured()
+    for copy in [lesser(samples), samples] if first else [samples, lesser(samples)]:
+        pqlab.save(copy, tmp_path)
+    pd.testing.assert_frame_equal(pqlab.load(tmp_path), samples, check_like=True, check_dtype=False)
+
+
+@pytest.mark.parametrize("column", ["run", "link"])
+def test_the_newer_label_is_used_with_a_warning(tmp_path, column):
+    pqlab.save(measured(), tmp_path)
+    pqlab.save(newer := measured().assign(**{column: "new"}), tmp_path)
+    with pytest.warns(pqlab.LabWarning, match=f"saved twice, with different values of {column}"):
+        pd.testing.assert_frame_equal(pqlab.load(tmp_path), newer)
+
+
+def test_parts_that_failed_alike_stay_and_changed_figures_are_pointed_out(tmp_path):
+    for _, part in measured().groupby("group"):
+        pqlab.save(part, tmp_path / "parts")
+    assert len(pqlab.load(tmp_path / "parts")) == 40
+    for factor in (1, 1000):
+        pqlab.save(measured().eval(f"time_ms = time_ms * {factor}"), tmp_path / "scaled")
+    with pytest.warns(pqlab.LabWarning, match="differ only in their figures"):
+        pqlab.load(tmp_path / "scaled")
+
+
+@pytest.mark.parametrize("left", ["nothing", "manifest.json", ".samples.parquet.Xa93kQ", "link"])
+def test_what_is_left_of_a_run_is_not_skipped(tmp_path, left):
+    pqlab.save(rows("whole"), tmp_path)
+    shutil.rmtree(lost := pqlab.save(rows("lost"), tmp_path))
+    if left == "link":
+        (lost := tmp_path / "november").symlink_to(lost.with_name("20260101-120000-0123abcd"))
+    else:
+        lost.mkdir()
+    if "." in left:
+        (lost / left).touch()
+    with pytest.raises(InputError, match=f"{lost.name} is damaged"):
+        pqlab.load(tmp_path)
+
+
+def test_none_is_no_path_and_an_ending_compresses(tmp_path):
+    for call in (pqlab.load, lambda path: pqlab.save(rows(), path), lambda path: pqlab.to_csv(rows(), path)):
+        with pytest.raises(InputError, match="Expected a path, not None"):
+            call(None)
+    path = pqlab.to_csv(rows(), tmp_path / "rows.csv.gz")
+    assert path.read_bytes()[:2] == b"\x1f\x8b" and len(pd.read_csv(path)) == 6
+    assert list(tmp_path.iterdir()) == [path]

@@ -161,7 +161,7 @@ def test_one_round_gives_no_interval_and_no_verdict():
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda s: pqlab.summarize(s, "handshake"), "Did you mean handshake_ms"),
+        (lambda s: pqlab.summarize(s, "handshake"), "Did you mean 'handshake_ms'"),
         (lambda s: pqlab.summarize(s, "group"), "does not hold numbers"),
         (lambda s: pqlab.summarize(s, METRIC, level=95), "level is 95"),
         (lambda s: pqlab.summarize(s, METRIC, percentiles=[100]), "not a statistic"),

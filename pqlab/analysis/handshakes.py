@@ -12,7 +12,7 @@ import pandas as pd
 
 from pqlab import stats
 from pqlab.errors import InputError
-from pqlab.stats import arms
+from pqlab.stats import arms, labels
 
 OPERATIONS = ("keygen", "derive", "encaps", "decaps", "sign", "verify", "verify_chain")
 _SERVER_FLIGHT = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
@@ -42,19 +42,11 @@ def configurations(samples: pd.DataFrame, traced: bool = False) -> Iterator[tupl
         rows = rows[arms.flag(rows, "traced")]
         if rows.empty:
             raise InputError("These handshakes were not traced. Measure with pqlab.tls(..., traced=True).")
-    rows = rows.assign(**arms.provenance(rows))
-    keys, _ = arms.split(rows, "client_bytes")
-    named = [key for key in keys if key not in ("provider", "implementation") or _splits(rows, keys, key)]
-    named = [key for key in named if rows[key].nunique(dropna=False) > 1] or ["group", "signature"]
-    for values, part in rows.groupby(keys, sort=False, dropna=False, observed=True):
-        key = dict(zip(keys, values, strict=True))
-        yield key | {"label": arms.label({name: key[name] for name in named})}, part.dropna(axis=1, how="all")
-
-
-def _splits(rows: pd.DataFrame, keys: list[str], key: str) -> bool:
-    """Whether the implementation tells apart rows that nothing else does."""
-    others = [each for each in keys if each not in ("provider", "implementation")]
-    return key == "implementation" and len(rows[[*others, key]].drop_duplicates()) > len(rows[others].drop_duplicates())
+    keys, found = arms.split(rows, "client_bytes")
+    named = labels.naming(pd.DataFrame([arm.key for arm in found], columns=keys), keys)
+    for arm in sorted(found, key=lambda arm: arm.rows[0]):
+        label = arms.label({name: arm.key[name] for name in named})
+        yield arm.key | {"label": label}, rows.iloc[arm.rows].dropna(axis=1, how="all")
 
 
 def _table(rows: list[dict[str, Any]], *columns: str) -> pd.DataFrame:

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pqlab.stats import arms
+from pqlab import schema
+from pqlab.stats import arms, labels
 from pqlab.stats.comparison import compare
 from pqlab.stats.summary import summarize
 
-PHASES = ("tcp_ms", "tcp_to_tls_ms", "handshake_ms", "tls_to_app_ms", "response_ms")
+PHASES = schema.LAYERS["https"].parts
 CRYPTOGRAPHIC = ["tcp_to_tls_ms", "handshake_ms"]
 KEPT_UP = 0.95  # of the rate asked for
 BUSY_PCT = 60  # of one core: below this a side is not named as the limit
-LOAD = [
-    *("started_per_s", "reached_per_s", "client_cpu_pct", "server_cpu_pct", "backend_cpu_pct"),
-    *("sent_mbit_per_s", "received_mbit_per_s"),
-]
+FULL_PCT = 90  # two sides above this are both the limit
+LOAD = [name for name, column in schema.COLUMNS.items() if column.about == "load"]
 
 Baseline = str | Mapping[str, Any]
 
@@ -31,11 +30,7 @@ def _completed(samples: pd.DataFrame) -> pd.DataFrame:
 
 def naming(table: pd.DataFrame, keys: list[str]) -> list[str]:
     """The keys that a label needs: who implements an algorithm mostly follows from its name."""
-    for key in ("provider", "signature_provider", "implementation"):
-        rest = [each for each in keys if each != key]
-        if rest and table.duplicated(rest).sum() == table.duplicated(keys).sum():
-            keys = rest
-    return keys
+    return labels.needed(table, keys)
 
 
 def percentiles(samples: pd.DataFrame, *, percentile: float = 50) -> pd.DataFrame:
@@ -102,17 +97,17 @@ def overhead(samples: pd.DataFrame, baseline: Baseline = "x25519", *, percentile
 def load(samples: pd.DataFrame) -> pd.DataFrame:
     """Rates, lateness, CPU and traffic of each configuration at each rate: the median over its slices of time.
 
-    `limit` is empty where it kept up. Otherwise it is "client", "server", or "elsewhere" when neither was busy.
+    `limit` is empty where it kept up. Otherwise it is "client", "server", "both", or "elsewhere" when neither was busy.
     """
     arms.require(samples, "reached_per_s")
-    keys, _ = arms.split(samples, "reached_per_s")
+    measured = samples[samples["status"] != "unsupported"]
+    keys, found = arms.split(measured, "reached_per_s")
     keys = [*(key for key in keys if key != "rate_per_s"), "rate_per_s"]
-    measured = samples[~arms.flag(samples, "warmup") & (samples["status"] != "unsupported")]
-    measured = measured.assign(**{name: each for name, each in arms.provenance(measured).items() if name in keys})
     rows = []
-    for values, each in measured.groupby(keys, sort=False, dropna=False, observed=True):
+    for arm in sorted(found, key=lambda arm: arm.rows[0]):
+        each = measured.iloc[arm.rows]
         slices = each.drop_duplicates([name for name in ("measurement", "round") if name in each])
-        row = dict(zip(keys, values, strict=True)) | slices[LOAD].astype(float).median().to_dict()
+        row = {key: arm.settings[key] for key in keys} | slices[LOAD].astype(float).median().to_dict()
         row |= {"ok_pct": 100 * (each["status"] == "ok").mean(), "late_p99_ms": each["late_ms"].quantile(0.99)}
         rows.append(row | {"limit": _limit(row)})
     table = pd.DataFrame(rows, columns=[*keys, *LOAD, "ok_pct", "late_p99_ms", "limit"])
@@ -124,15 +119,19 @@ def _limit(row: Mapping[str, Any]) -> str:
     if not row["reached_per_s"] < KEPT_UP * row["rate_per_s"]:
         return ""
     client, front, back = np.nan_to_num([row[f"{name}_cpu_pct"] for name in ("client", "server", "backend")])
-    busy, side = max((client, "client"), (front + back, "server"))  # the backend shares the server's core
-    return side if busy >= BUSY_PCT else "elsewhere"
+    server = front + back  # the backend shares the server's core
+    if min(client, server) >= FULL_PCT:
+        return "both"
+    if max(client, server) < BUSY_PCT:
+        return "elsewhere"
+    return "server" if server >= client else "client"
 
 
 def saturation(samples: pd.DataFrame) -> pd.DataFrame:
     """Where each configuration of a sweep stops keeping up, and which side gives way.
 
     The saturation point lies between `sustained_per_s` and `saturated_at_per_s`. `peak_per_s` is the highest rate
-    reached: only a lower bound (`peak_per_s_bound`) if every rate was sustained.
+    reached: only a lower bound (`peak_per_s_bound`) if every rate was sustained, or if the client gave way first.
     """
     table = load(samples).dropna(subset="reached_per_s")
     keys = table.attrs["by"][:-1]
@@ -141,14 +140,15 @@ def saturation(samples: pd.DataFrame) -> pd.DataFrame:
         rates = rates.sort_values("rate_per_s")
         behind = rates[rates["limit"] != ""]
         below = rates[rates["rate_per_s"] < behind["rate_per_s"].min()] if len(behind) else rates
+        limit = behind["limit"].iloc[0] if len(behind) else ""
         rows.append(
             rates.iloc[0][keys].to_dict()
             | {
                 "sustained_per_s": below["rate_per_s"].max(),
                 "saturated_at_per_s": behind["rate_per_s"].min(),
                 "peak_per_s": rates["reached_per_s"].max(),
-                "peak_per_s_bound": behind.empty,
-                "limit": behind["limit"].iloc[0] if len(behind) else "",
+                "peak_per_s_bound": limit in ("", "client"),
+                "limit": limit,
             }
         )
     columns = [*keys, "sustained_per_s", "saturated_at_per_s", "peak_per_s", "peak_per_s_bound", "limit"]

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pqlab.errors import InputError
-from pqlab.stats import arms, summarize
+from pqlab.stats import arms, labels, summarize
 
 _FACTS = ["role", "family", "kind", "level", "public_key_bytes", "ciphertext_bytes", "signature_bytes"]
 _ORDER = ["keygen", "encaps", "decaps", "sign", "verify"]
@@ -26,7 +26,9 @@ def operations(samples: pd.DataFrame, metric: str = "time_us") -> pd.DataFrame:
         {fact: "median" if fact.endswith("_bytes") else "first" for fact in _FACTS}
     )
     table = table[table.n > 0].join(facts, on=["algorithm", "implementation"])
-    shown = [key for key in keys if key == "algorithm" or table[key].nunique() > 1]
+    varying = [key for key in keys if key == "algorithm" or table[key].nunique() > 1]
+    needed = labels.needed(table, varying)
+    shown = [key for key in varying if key in needed or key == "implementation"]  # libraries differ too much to omit
     table["label"] = [arms.label(row) for row in table[shown].to_dict("records")]
     if "emulated" in done and "emulated" not in shown and done.emulated.any():
         table["label"] += " · emulated"

@@ -112,7 +112,7 @@ CLAIMS = (
           "same", "gomez-https", "handshake_ms", {}, _GOMEZ | {"metric": "tls_handshake"}, _liboqs("MLKEM512")),
 )
 # fmt: on
-_POWERS = (1, -1, -1, 1)
+_POWERS = (1, -1, -1, 1)  # of a claim's terms
 _figures = functools.cache(published.load)
 
 
@@ -184,28 +184,17 @@ def _measured(claim: Claim, samples: pd.DataFrame | None) -> dict[str, Any]:
     parts = [
         bootstrap.estimate(arm, drawn, q, LEVEL) for arm, drawn, q in zip(found, resamples, quantiles, strict=True)
     ]
-    signed = list(zip(parts, _POWERS, strict=False))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value = sum(power * np.log(part.value) for part, power in signed)
-        least = sum(power * np.log(part.least if power > 0 else part.most) for part, power in signed)
-        most = sum(power * np.log(part.most if power > 0 else part.least) for part, power in signed)
-    rounds = min(part.rounds for part in parts)
-    low, high = np.exp(bootstrap.Spread(float(value), np.asarray(least), np.asarray(most), rounds, LEVEL).interval)
-    bound = ">=" * any(p.bound for p, power in signed if power > 0) + "<=" * any(
-        p.bound for p, power in signed if power < 0
-    )
+    above = [part for part, power in zip(parts, _POWERS, strict=False) if power > 0]
+    below = [part for part, power in zip(parts, _POWERS, strict=False) if power < 0]
+    figures: dict[str, Any] = {"ours": math.nan, "ours_bound": "", "ours_low": math.nan, "ours_high": math.nan}
+    if ratio := bootstrap.ratio(above, below, LEVEL):
+        low, high = ratio.interval
+        figures = {"ours": ratio.value, "ours_bound": ratio.bound, "ours_low": low, "ours_high": high}
     lost = {status: sum(arm.counts[status] for arm in found) for status in ("timeout", "failed")}
     notes = [f"{status}: {number}" for status, number in lost.items() if number]
-    if len(bound) > 2:
-        value, low, high, bound = math.nan, math.nan, math.nan, ""
-    return {
-        "ours": math.exp(value),
-        "ours_bound": bound,
-        "ours_low": low,
-        "ours_high": high,
-        "rests_on": " and ".join(sorted(origins)),
-        "note": ", ".join(notes + ["too few rounds or completed attempts for an interval"] * math.isnan(low)),
-    }
+    if math.isnan(figures["ours_low"]):
+        notes.append("too few rounds or completed attempts for an interval")
+    return figures | {"rests_on": " and ".join(sorted(origins)), "note": ", ".join(notes)}
 
 
 def judge(runs: Mapping[str, pd.DataFrame], claims: tuple[Claim, ...] = CLAIMS) -> pd.DataFrame:

@@ -9,26 +9,16 @@ import pandas as pd
 
 from pqlab import stats
 from pqlab.charts import style
+from pqlab.common import wording
 from pqlab.errors import InputError
-from pqlab.stats import arms, bootstrap
+from pqlab.stats import arms, bootstrap, labels
 
-# Left out of a label unless nothing else tells two rows apart.
-_DETAILS = ("implementation", "provider", "signature_provider", "construction", "message_bytes", "overlapped")
 _BOX = {"p1": 0.01, "p5": 0.05, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95, "p99": 0.99}
 
 
 def labels_of(keys: pd.DataFrame) -> list[str]:
     """A distinct label for each row, from the columns that vary."""
-    varying = [name for name in keys if keys[name].nunique(dropna=False) > 1]
-    for name in [name for name in reversed(varying) if name in _DETAILS]:
-        rest = [other for other in varying if other != name]
-        if rest and keys[rest].duplicated().sum() == keys[varying].duplicated().sum():
-            varying = rest
-    shown = keys[varying or [name for name in keys if name in arms.NAMES]]
-    labels = pd.Series([arms.label(shown.iloc[row].to_dict()) for row in range(len(keys))], dtype=object)
-    return [
-        f"{text} ({n + 1})" if n else text for text, n in zip(labels, labels.groupby(labels).cumcount(), strict=True)
-    ]
+    return labels.distinct(keys)
 
 
 def _named(keys: pd.DataFrame) -> pd.DataFrame:
@@ -51,6 +41,8 @@ def _remark(attempts: int, timeouts: int, failures: int, unsupported: int) -> st
 
 def _heading(text: str, note: str, samples: pd.DataFrame) -> alt.Title:
     marks = [f"{mark} figures" for mark in ("emulated", "modelled", "published") if arms.flag(samples, mark).any()]
+    if "emulated_parts" in samples and samples["emulated_parts"].astype(object).fillna("").astype(bool).any():
+        marks.append("emulated certificate parts, which are only of the right size")
     return alt.Title(text, subtitle=[note, *([f"Includes {' and '.join(marks)}"] if marks else [])])
 
 
@@ -181,8 +173,7 @@ def bars(
     summary = stats.summarize(samples, metric, by, percentiles=[] if q in (None, 0.5) else [float(name[1:])])
     table = _named(summary[summary.attrs["by"]])
     table[["value", "low", "high"]] = summary[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
-    bounds = summary.get(f"{name}_bound", [False] * len(table))
-    table["text"] = ["≥ " * bool(bound) + _number(value) for value, bound in zip(table["value"], bounds, strict=True)]
+    table["text"] = [_figure(row, name) for row in summary.to_dict("records")]
     table["remark"] = [_remark(*row) for row in summary[["attempts", "timeouts", "failures", "unsupported"]].to_numpy()]
     scale, axis = scale_of(table[["value", "low", "high"]], log)
     x = alt.X("value:Q", scale=scale, axis=axis, title=f"{style.title(metric)}, {name}")
@@ -198,8 +189,11 @@ def bars(
     return _stack(layers, _heading(title or style.title(metric), note, samples))
 
 
-def _number(value: float) -> str:
-    return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def _figure(row: dict[str, Any], name: str, unit: str = "") -> str:
+    if pd.isna(row[name]):
+        return ""
+    digits = ",.0f" if abs(row[name]) >= 100 else ".3g"
+    return f"{wording.sign(row.get(f'{name}_bound'))}{row[name]:{digits}}{unit}"
 
 
 def _intervals(table: pd.DataFrame, x: alt.X) -> list[alt.Chart]:
@@ -233,9 +227,7 @@ def forest(comparison: pd.DataFrame, *, title: str | None = None) -> alt.LayerCh
     table = _named(rows.iloc[:, : list(rows.columns).index("baseline")])
     table[["value", "low", "high"]] = rows[["ratio", "ratio_low", "ratio_high"]].to_numpy(float)
     table["text"] = [
-        ("" if pd.isna(row.ratio) else f"{ {'>=': '≥ ', '<=': '≤ '}.get(row.ratio_bound, '') }{_number(row.ratio)}×, ")
-        + row.verdict
-        for row in rows.itertuples()
+        ", ".join(filter(None, [_figure(row, "ratio", "×"), row["verdict"]])) for row in rows.to_dict("records")
     ]
     table["remark"] = [
         ", ".join(f"{count:.0f} {what}" for what, count in counts.items() if count > 0)

@@ -6,20 +6,19 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from pqlab import stats
+from pqlab import schema, stats
 from pqlab.charts import general, style
-from pqlab.link import BURST_KEYS
 from pqlab.stats import arms
 
 # Linux's shortest retransmission timeout, and when an unanswered SYN is sent again.
 TIMERS_MS = {"shortest timeout": 200, "second SYN": 1000, "third SYN": 3000, "fourth SYN": 7000}
+_FOLLOW_LOSS = ("link", "loss_pct", "overlapped")
 _PANEL = {"width": 230, "height": 240}
 
 
 def summary(samples: pd.DataFrame, metric: str = "total_ms") -> pd.DataFrame:
     """`pqlab.summarize` for each loss rate, with the share that did not complete and a `line` for each series."""
-    rest = ["rtt_ms", "jitter_ms", *BURST_KEYS, "bandwidth_mbit_per_s", "queue_packets", "mtu_bytes"]
-    rest += ["initial_window_segments", "direction"]
+    rest = [name for name in schema.settings("link") if name in samples and name not in _FOLLOW_LOSS]
     by = ["group", "signature", "loss_pct", *(name for name in rest if samples[name].nunique(dropna=False) > 1)]
     table = stats.summarize(samples, metric, by, percentiles=[95], pool="link")
     keys = table[[name for name in table.attrs["by"] if name != "loss_pct"]]

@@ -8,7 +8,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from pqlab import algorithms
+from pqlab import algorithms, schema
 from pqlab.errors import InputError
 
 WIDTH = 480
@@ -22,10 +22,6 @@ FAMILIES = {
     "Classic McEliece": "#882255", "NTRU Prime": "#999933",
     "ML-DSA": "#6a3d9a", "Dilithium": "#b294d1", "Falcon": "#e69f00", "SLH-DSA": "#117733", "SPHINCS+": "#66a61e",
     "MAYO": "#c9b400", "CROSS": "#cc6677", "UOV": "#44aa99", "SNOVA": "#332288", "other": "#7f9bb3",
-}
-_UNITS = {
-    "per_s": "per second", "ns": "ns", "us": "µs", "ms": "ms", "s": "s", "bytes": "bytes", "pct": "%",
-    "kb": "kB", "mb": "MB", "mbit": "Mbit/s", "mbps": "Mbit/s", "mbit_s": "Mbit/s",
 }
 # fmt: on
 _ACRONYMS = {word.lower(): word for word in ("CPU", "TCP", "TLS", "RTT", "MTU", "HTTP", "VPN", "SD", "IQR", "CV")}
@@ -58,9 +54,13 @@ def spec(chart: Any) -> dict[str, Any]:
 
 def title(column: str) -> str:
     """An axis title from a column's name: "client_cpu_ms" gives "Client CPU (ms)"."""
-    suffix = max((unit for unit in _UNITS if column.endswith(f"_{unit}")), key=len, default="")
-    words = " ".join(_ACRONYMS.get(word, word) for word in column.removesuffix(f"_{suffix}").split("_"))
-    return words[:1].upper() + words[1:] + (f" ({_UNITS[suffix]})" if suffix else "")
+    ending = next((ending for ending in schema.UNITS if column.endswith(f"_{ending}")), None)
+    if column in schema.COLUMNS:
+        words = schema.COLUMNS[column].label
+    else:
+        stem = column.removesuffix(f"_{ending}") if ending else column
+        words = " ".join(_ACRONYMS.get(word, word) for word in stem.split("_"))
+    return words[:1].upper() + words[1:] + (f" ({schema.UNITS[ending]})" if ending else "")
 
 
 def family(name: object) -> str:

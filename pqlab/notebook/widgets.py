@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+import inspect
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,19 +14,21 @@ import pandas as pd
 import vl_convert
 import yaml
 
-from pqlab import algorithms, charts, link, results, stats
+import pqlab
+from pqlab import algorithms, chains, charts, link, results, schema, stats
 from pqlab.charts import style
+from pqlab.common import wording
 from pqlab.common.progress import observer
 from pqlab.errors import LabError
+from pqlab.stats import labels
 
-# By layer: its name, the time to show, and the notebook that a study runs for it.
-LAYERS = {
-    "tls": ("TLS handshake", "total_ms", "02-tls-handshake"),
-    "https": ("HTTPS request", "total_ms", "07-https-in-five-phases"),
-    "vpn": ("OpenVPN tunnel", "establish_ms", "06-openvpn"),
-    "primitives": ("Primitives", "time_us", "01-primitives"),
-}
+_STACKS = ("openssl", "aws-lc", "rustls", "go")
 SHOWN = ["median", "median_low", "median_high", "p95", "attempts", "timeouts", "failures", "unsupported"]
+
+
+def layers() -> dict[str, Callable[..., pd.DataFrame]]:
+    """The measuring call of every layer that has a notebook."""
+    return {name: getattr(pqlab, name) for name, layer in schema.LAYERS.items() if layer.notebook}
 
 
 def _named(widget: Any, name: str) -> Any:
@@ -46,7 +49,7 @@ class Explorer(ui.VBox):
         groups = known.loc[known["code_point"].notna(), "name"]
         signatures = known.loc[(known["role"] == "signature") & ~known["needs_full"], "name"]
 
-        self.layer = _named(ui.Dropdown(options=[(LAYERS[name][0], name) for name in layers]), "Layer")
+        self.layer = _named(ui.Dropdown(options=[(schema.LAYERS[name].label, name) for name in layers]), "Layer")
         self.host = _named(ui.Dropdown(options=[("default", None), *((name, name) for name in hosts)]), "Host")
         self.link = _named(ui.Dropdown(options=list(link.PRESETS)), "Link")
         self.n = _named(ui.BoundedIntText(100, min=1, max=1_000_000), "Attempts")
@@ -55,6 +58,9 @@ class Explorer(ui.VBox):
             ui.SelectMultiple(options=list(dict.fromkeys([*first, *groups])), value=first, rows=8), "Groups"
         )
         self.signatures = _named(ui.SelectMultiple(options=list(signatures), value=["Ed25519"], rows=8), "Signatures")
+        self.stack = _named(ui.SelectMultiple(options=_STACKS, value=_STACKS[:1], rows=4), "Stacks")
+        profiles = list(chains.PROFILES)
+        self.profile = _named(ui.SelectMultiple(options=profiles, value=profiles[:1], rows=4), "Chains")
         self.start = ui.Button(description="Run", button_style="primary")
         self.cancel = ui.Button(description="Cancel", disabled=True)
         self.progress = ui.FloatProgress(max=1)
@@ -67,7 +73,7 @@ class Explorer(ui.VBox):
         self.code, self.study = (ui.Textarea(rows=9, layout={"width": "95%"}) for _ in range(2))
         copies = ui.Tab([self.code.add_class("pqlab-code"), self.study], titles=["As Python", "As a study file"])
 
-        for menu in (self.layer, self.host, self.link, self.n, self.groups, self.signatures):
+        for menu in (self.layer, self.host, self.link, self.n, self.groups, self.signatures, self.stack, self.profile):
             menu.observe(self._describe, "value")
         self.layer.observe(lambda _: self._list_runs(), "value")
         self.runs.observe(self._show, "value")
@@ -78,6 +84,7 @@ class Explorer(ui.VBox):
                 ui.HBox([self.layer, self.host]),
                 ui.HBox([self.link, self.n]),
                 ui.HBox([self.groups, self.signatures]),
+                ui.HBox([self.stack, self.profile]),
                 ui.HBox([self.start, self.cancel, self.progress]),
                 *(self.status, self.runs, self.chart, self.table, copies),
             ]
@@ -85,25 +92,37 @@ class Explorer(ui.VBox):
         self._describe()
         self._list_runs()
 
+    def _takes(self, name: str) -> bool:
+        return name in inspect.signature(self._layers[self.layer.value]).parameters
+
     def _arguments(self) -> dict[str, Any]:
-        if self.layer.value == "primitives":
-            return {"algorithms": [*self.groups.value, *self.signatures.value], "n": self.n.value}
-        chosen = {"groups": list(self.groups.value), "signatures": list(self.signatures.value)}
-        return chosen | {"n": self.n.value, "link": self.link.value}
+        groups, signatures = list(self.groups.value), list(self.signatures.value)
+        if self._takes("algorithms"):
+            return {"algorithms": groups + signatures, "n": self.n.value}
+        return {"groups": groups, "signatures": signatures, "n": self.n.value, "link": self.link.value}
+
+    def _options(self) -> dict[str, Any]:
+        """The stacks and chain profiles, where the layer has them and they are not the default."""
+        menus = {"stack": self.stack, "profile": self.profile}
+        changed = {name: menu for name, menu in menus.items() if list(menu.value) not in ([], [menu.options[0]])}
+        return {name: list(menu.value) for name, menu in changed.items() if self._takes(name)}
 
     def _describe(self, _: Any = None) -> None:
         """Writes out the code and the study that do what the menus say."""
-        layer, arguments, host = self.layer.value, self._arguments(), self.host.value
-        self.link.disabled = layer == "primitives"
-        words = "".join(
-            f"    {key}={value!r},\n" for key, value in (arguments | {"host": host}).items() if value is not None
-        )
+        layer, host = schema.LAYERS[self.layer.value], self.host.value
+        arguments, options = self._arguments(), self._options()
+        self.link.disabled = "link" not in arguments
+        self.stack.disabled, self.profile.disabled = not self._takes("stack"), not self._takes("profile")
+        given = arguments | options | ({"host": host} if host else {})
+        words = "".join(f"    {key}={value!r},\n" for key, value in given.items())
         self.code.value = (
-            f'import pqlab\n\nsamples = pqlab.{layer}(\n{words})\npqlab.summarize(samples, "{LAYERS[layer][1]}")\n'
+            f'import pqlab\n\nsamples = pqlab.{layer.name}(\n{words})\npqlab.summarize(samples, "{layer.whole}")\n'
         )
-        if layer == "https":  # that notebook is sized by time
+        if self._takes("duration_s"):  # its notebook is sized by time
             arguments |= {"duration_s": arguments.pop("n") / 100, "body_bytes": 0, "backend": "direct"}
-        job = {"notebook": LAYERS[layer][2], "parameters": arguments | {"extras": False}}
+        if options:
+            arguments["options"] = options
+        job = {"notebook": layer.notebook, "parameters": arguments | {"extras": False}}
         study = ({"hosts": [host]} if host else {}) | {"jobs": [job]}
         self.study.value = "# pqlab run my-study.yaml\n" + yaml.safe_dump(
             study, sort_keys=False, default_flow_style=None
@@ -113,7 +132,8 @@ class Explorer(ui.VBox):
         self._cancelled.clear()
         self.start.disabled, self.cancel.disabled, self.progress.value = True, False, 0
         self._say("Starting the endpoints. A first run builds the toolbox, which takes some minutes.")
-        arguments = self._arguments() | {"host": self.host.value, "run": time.strftime("%b %d %H:%M:%S")}
+        arguments = self._arguments() | self._options()
+        arguments |= {"host": self.host.value, "run": time.strftime("%b %d %H:%M:%S")}
         # In a thread, so that the kernel hears the Cancel button.
         threading.Thread(target=self._measure, args=(self.layer.value, arguments), daemon=True).start()
 
@@ -151,11 +171,8 @@ class Explorer(ui.VBox):
         for run in sorted(results.find(folder), reverse=True) if folder.is_dir() else []:
             with contextlib.suppress(LabError):  # a damaged run must not hide the others
                 rows = results.load(run)
-                parts = (
-                    rows[name].unique()
-                    for name in ("run", "host", "link", "algorithm", "group", "signature")
-                    if name in rows
-                )
+                named = ["run", "host", "link", *schema.settings("name")]
+                parts = [rows[name].unique() for name in named if name in rows and name != "operation"]
                 options.append((" · ".join(", ".join(map(str, part)) for part in parts), run))
         self.runs.options = options
         self.runs.value = tuple(run for _, run in options if run == newest)
@@ -164,7 +181,7 @@ class Explorer(ui.VBox):
         self.chart.layout.display, self.table.value = "none", ""
         if not self.runs.value:
             return
-        metric = LAYERS[self.layer.value][1]
+        metric = schema.LAYERS[self.layer.value].whole
         try:
             samples = results.load(list(self.runs.value))
             summary = stats.summarize(samples, metric)
@@ -173,14 +190,12 @@ class Explorer(ui.VBox):
             self.table.value = html.escape(str(error))
             return
         self.chart.value, self.chart.layout.display = picture, "block"
-        summary["p95"] = [f"{'≥ ' if row.p95_bound else ''}{row.p95:.4g}" for row in summary.itertuples()]
-        summary["median"] = [f"{'≥ ' if row.median_bound else ''}{row.median:.4g}" for row in summary.itertuples()]
-        keys = summary.iloc[:, : summary.columns.get_loc("attempts")]
-        table = summary[SHOWN].set_axis(charts.general.labels_of(keys))
-        notes = [text for manifest in results.manifests(samples) for text in manifest["warnings"]]
+        shown = wording.cells(summary[[*SHOWN, "median_bound", "p95_bound"]])
+        table = shown.set_axis(labels.distinct(summary[summary.attrs["by"]]))
+        notes = [text for manifest in results.manifests(samples) for text in manifest.get("warnings", [])]
         if len(self.runs.value) > 1:
             notes.append("These runs were made at different times, so a small difference between them may be drift.")
-        page = table.to_html(border=0, float_format="{:.4g}".format)
+        page = table.to_html(border=0)
         self.table.value = f'<div class="jp-RenderedHTMLCommon">{page}</div>' + "".join(
             f"<p><b>Warning.</b> {html.escape(text)}</p>" for text in dict.fromkeys(notes)
         )

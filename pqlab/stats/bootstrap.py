@@ -7,6 +7,7 @@ counts each round's samples below a grid of ranks, so the cost hardly depends on
 import functools
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -191,6 +192,43 @@ class Spread:
         if error == 0:
             return 0.0 if distance > 1e-12 else 1.0
         return float(stdtr(self.freedom, -distance / error))
+
+
+@dataclass
+class Ratio:
+    """A product of statistics over a product of statistics."""
+
+    value: float
+    bound: str  # ">=" or "<=" if timeouts leave it known on one side only
+    logarithm: Spread
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        low, high = np.exp(self.logarithm.interval)
+        return float(low), float(high)
+
+
+def direction(above: Sequence[Estimate], below: Sequence[Estimate]) -> str | None:
+    """How timeouts bound a ratio or a difference: ">=", "<=", "" if not at all, and None if on both sides."""
+    at_least, at_most = any(each.bound for each in above), any(each.bound for each in below)
+    if at_least and at_most:
+        return None
+    if at_least:
+        return ">="
+    return "<=" if at_most else ""
+
+
+def ratio(above: Sequence[Estimate], below: Sequence[Estimate], level: float) -> Ratio | None:
+    """None where there is none: a statistic is not positive, or both sides lie among timeouts."""
+    bound = direction(above, below)
+    if bound is None or not all(each.value > 0 for each in (*above, *below)):
+        return None
+    value = math.prod(each.value for each in above) / math.prod(each.value for each in below)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        least = sum(np.log(each.least) for each in above) - sum(np.log(each.most) for each in below)
+        most = sum(np.log(each.most) for each in above) - sum(np.log(each.least) for each in below)
+    rounds = min(each.rounds for each in (*above, *below))
+    return Ratio(value, bound, Spread(math.log(value), np.asarray(least), np.asarray(most), rounds, level))
 
 
 def interval(arm: Arm, resamples: Resamples, q: float | None, level: float) -> tuple[Estimate, float, float]:

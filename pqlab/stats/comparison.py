@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -10,24 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pqlab import algorithms
+from pqlab import algorithms, results, schema
 from pqlab.errors import InputError, LabWarning
 from pqlab.stats import arms, bootstrap
 
-# Columns that change along with the thing compared, and so cannot be required to be equal.
-WITH_ALGORITHM = (
-    "implementation",
-    "construction",
-    "provider",
-    "signature_provider",
-    "client_groups",
-    "server_groups",
-    "key_shares",
-)
-_DESCRIPTIONS = ("family", "kind", "level", "role")
-_LINK = ("link", "overlapped")
-_LINK_SETTINGS = ("rtt_ms", "jitter_ms", "loss_pct", "bandwidth_mbit_per_s", "mtu_bytes", "initial_window_segments")
-MACHINE = ("machine", "host", "run", "arch", "cpu_model", "software")
+_INTERLEAVED = 0.75  # the least share of attempts in rounds that both sides have
 _COLUMNS = [
     *("baseline", "statistic", "n", "timeouts", "failures", "baseline_n", "baseline_timeouts", "rounds", "paired"),
     *("value", "value_low", "value_high", "value_bound"),
@@ -62,19 +48,20 @@ def compare(
     if not isinstance(margin, int | float) or not 0 < margin < 1:
         raise InputError(f"margin is {margin!r}. Give a fraction between 0 and 1, such as 0.05 for 5%.")
     samples = _native(samples)
+    if isinstance(baseline, Mapping) and "stack" in baseline:
+        others = {column: value for column, value in baseline.items() if column != "stack"}
+        baseline = dict.fromkeys(schema.ARGUMENTS["stack"], baseline["stack"]) | others
     named = list(baseline) if isinstance(baseline, Mapping) else []
     keys, found = arms.split(samples, metric, arms.listed(by) + named, pool, every=True)
     wanted = _baseline(baseline, keys, found)
     bases = [arm for arm in found if _matches(arm, wanted)]
     if not bases:
         raise InputError(f"No configuration is {arms.label(wanted)} all at once. Name a baseline that was measured.")
-    loose: tuple[str, ...] = WITH_ALGORITHM + _DESCRIPTIONS if set(wanted) & {*arms.NAMES, *WITH_ALGORITHM} else ()
-    loose += MACHINE if set(wanted) & set(MACHINE) else ()
-    loose += _LINK + _LINK_SETTINGS if "link" in wanted else _LINK if set(wanted) & set(_LINK_SETTINGS) else ()
+    loose = _travelling(set(wanted), results.columns(samples))
     rows = []
     for arm in found:
         if not _matches(arm, wanted):
-            base = _partner(arm, bases, [key for key in keys if key not in wanted], loose)
+            base = _partner(arm, bases, [name for name in arm.settings if name not in wanted], loose)
             rows.append(arm.key | {"statistic": statistic, "margin": margin} | _row(arm, base, q, margin, level))
     table = pd.DataFrame(rows, columns=[*keys, *_COLUMNS])
 
@@ -84,7 +71,7 @@ def compare(
             p[tested] = multipletests(p[tested], method="holm")[1] if tested.sum() > 1 else p[tested]
         table[corrected] = p
     table["different"], table["equivalent"] = table["p_holm"] < 1 - level, table["p_equivalent"] < 1 - level
-    more, less = ("slower", "faster") if re.search(r"(?<!per)_(ns|us|ms|s)$", metric) else ("higher", "lower")
+    more, less = ("slower", "faster") if schema.unit(metric) in ("ns", "µs", "ms", "s") else ("higher", "lower")
     table["verdict"] = np.select(
         [table["verdict"].notna(), table["equivalent"], ~table["different"], table["difference"] > 0],
         [table["verdict"].astype(object), "equivalent", "undecided", more],
@@ -92,6 +79,28 @@ def compare(
     )
     table.attrs = {"metric": metric, "by": keys, "level": level, "baseline": arms.label(wanted)}
     return table
+
+
+def _travelling(compared: set[str], declared: Mapping[str, schema.Column]) -> set[str]:
+    """The columns that change along with those compared, and so cannot be required to be equal."""
+
+    def about(*things: str) -> set[str]:
+        return {column.name for column in declared.values() if column.about in things}
+
+    machine = about("machine") | {"machine", "run"}
+    chain = {"signature", "certificates"}
+    loose = {"timeout_ms"}  # the bounds allow for it
+    if compared & about("name", "algorithm"):
+        loose |= about("algorithm")
+    if compared & (chain | {"target", "chain_tag"}):
+        loose |= about("algorithm") | chain
+    if compared & about("stack"):
+        loose |= about("stack", "algorithm") | {"server"}
+    if compared & about("link"):
+        loose |= about("link")
+    if compared & machine:
+        loose |= machine
+    return loose
 
 
 def _native(samples: pd.DataFrame) -> pd.DataFrame:
@@ -118,7 +127,7 @@ def _equal(one: Any, other: Any) -> bool:
 
 
 def _matches(arm: arms.Arm, wanted: Mapping[str, Any]) -> bool:
-    return all(_equal(arm.key[column], value) for column, value in wanted.items())
+    return all(_equal(arm.settings[column], value) for column, value in wanted.items())
 
 
 def _baseline(baseline: Any, keys: list[str], found: list[arms.Arm]) -> dict[str, Any]:
@@ -149,28 +158,28 @@ def _baseline(baseline: Any, keys: list[str], found: list[arms.Arm]) -> dict[str
     hits = {column: lookup(column, baseline) for column in keys if lookup(column, baseline)}
     if not hits:
         raise refuse(baseline, keys)
+    stacks = {column: hits[column][0] for column in schema.ARGUMENTS["stack"] if column in hits}
+    if stacks:  # a library's name is an implementation's too
+        return stacks
     column = min(hits, key=lambda name: (len(held[name]) == 1, name not in arms.NAMES, baseline not in hits[name]))
     return {column: hits[column][0]}
 
 
-def _partner(arm: arms.Arm, bases: list[arms.Arm], conditions: list[str], loose: tuple[str, ...]) -> arms.Arm | None:
-    """The baseline's arm under the same conditions, if exactly one fits."""
-    fits = [base for base in bases if _matches(base, {c: arm.key[c] for c in conditions if c not in loose})]
+def _partner(arm: arms.Arm, bases: list[arms.Arm], conditions: list[str], loose: set[str]) -> arms.Arm | None:
+    """The baseline's arm under the same conditions, if exactly one fits. Even a loose column is equal if it can be."""
+    strict = {name: arm.settings[name] for name in conditions if name not in loose}
+    fits = [base for base in bases if _matches(base, strict)]
     fits = [base for base in fits if len(base.values)] or fits
-    for column in (c for c in conditions if c in loose):
-        fits = [base for base in fits if _equal(base.key[column], arm.key[column])] or fits
+    for name in conditions:
+        if name in loose:
+            fits = [base for base in fits if _matches(base, {name: arm.settings[name]})] or fits
     return fits[0] if len(fits) == 1 else None
 
 
 def _row(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, level: float) -> dict[str, Any]:
     row: dict[str, Any] = {"n": len(arm.completed), "timeouts": arm.counts["timeout"], "failures": arm.counts["failed"]}
-    row |= {
-        "paired": False,
-        "value_bound": False,
-        "baseline_value_bound": False,
-        "ratio_bound": "",
-        "difference_bound": "",
-    }
+    row |= dict.fromkeys(["paired", "value_bound", "baseline_value_bound"], False)
+    row |= dict.fromkeys(["ratio_bound", "difference_bound"], "")
     if not len(arm.values):
         unsupported = arm.counts["unsupported"] and not arm.counts["failed"]
         return row | {"verdict": "unsupported" if unsupported else "no data", "note": arm.error}
@@ -178,49 +187,68 @@ def _row(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, l
         row["value"], row["value_bound"] = bootstrap.quantile(arm, q) if q else (pd.Series(arm.completed).mean(), False)
         return row | {"verdict": "no baseline", "note": "no single baseline was measured under these conditions"}
 
-    (one, row["value_low"], row["value_high"]), (other, row["baseline_value_low"], row["baseline_value_high"]) = (
-        bootstrap.interval(each, resamples, q, level)
-        for each, resamples in zip((arm, base), bootstrap.resample(arm, base), strict=True)
-    )
-    rounds, bound = min(one.rounds, other.rounds), ">=" * one.bound + "<=" * other.bound
-    spread = base.completed.std(ddof=1) if len(base.completed) > 1 and len(arm.completed) else 0
+    ours, theirs = bootstrap.resample(arm, base)
+    one, row["value_low"], row["value_high"] = bootstrap.interval(arm, ours, q, level)
+    other, row["baseline_value_low"], row["baseline_value_high"] = bootstrap.interval(base, theirs, q, level)
     row |= {
-        "baseline": arms.label({c: v for c, v in base.key.items() if not _equal(v, arm.key[c])}),
+        "baseline": arms.label({name: value for name, value in base.key.items() if not _equal(value, arm.key[name])}),
         "baseline_n": len(base.completed),
         "baseline_timeouts": base.counts["timeout"],
-        "rounds": rounds,
+        "rounds": min(one.rounds, other.rounds),
         "paired": bool(np.isin(arm.rounds, base.rounds).any()),
         "value": one.value,
         "value_bound": one.bound,
         "baseline_value": other.value,
         "baseline_value_bound": other.bound,
-        "glass_delta": (arm.completed.mean() - base.completed.mean()) / spread if spread else math.nan,
+        "glass_delta": _glass_delta(arm, base),
     }
-    if one.bound and other.bound:
+    if bootstrap.direction([one], [other]) is None:
         return row | {"note": "both fall among timeouts"}
-    with np.errstate(divide="ignore", invalid="ignore"):
-        test = bootstrap.Spread(one.value - other.value, one.least - other.most, one.most - other.least, rounds, level)
-        row |= {"difference": test.value, "difference_bound": bound, "ratio_bound": bound}
-        row["difference_low"], row["difference_high"] = test.interval
-        if min(arm.values[0], base.values[0]) >= 0 and one.value > 0 and other.value > 0:
-            least, most = np.log(one.least / other.most), np.log(one.most / other.least)
-            test = bootstrap.Spread(math.log(one.value / other.value), least, most, rounds, level)
-            row["ratio"], (row["ratio_low"], row["ratio_high"]) = one.value / other.value, np.exp(test.interval)
-            row["p_equivalent"] = max(test.p_above(-math.log1p(margin)), test.p_below(math.log1p(margin)))
-        elif test.interval == (0, 0):  # zero against zero has no ratio
-            row["p_equivalent"] = 0.0
-    row["p"] = np.minimum(1.0, 2 * min(test.p_above(0), test.p_below(0)))
-
-    notes = [f"intervals need {bootstrap.MIN_ROUNDS} rounds"] if rounds < bootstrap.MIN_ROUNDS else []
-    timeouts, failures = (arm.counts[status] + base.counts[status] for status in ("timeout", "failed"))
-    if timeouts and q is None and (arm.censored.any() or base.censored.any()):
+    row |= _tests(one, other, margin, level, signed=min(arm.values[0], base.values[0]) < 0)
+    notes = _notes(arm, base, row["rounds"], row["paired"])
+    if q is None and (arm.censored.any() or base.censored.any()):
         row["p"] = row["p_equivalent"] = math.nan
-        notes.append(f"not tested: the means leave out {timeouts} timeouts, so compare a quantile")
-    elif timeouts:
-        censored = arm.censored.any() or base.censored.any()
-        notes.append(f"{'glass_delta leaves' if censored else 'all figures leave'} out {timeouts} timeouts")
-    if failures:
-        notes.append(f"{failures} failed attempts are left out")
-    if not row["paired"]:
-        notes.append("not interleaved, so the interval does not cover drift between the two")
+        notes.insert(0, "not tested: the means leave out timeouts, so compare a quantile")
     return row | {"note": "; ".join(notes)}
+
+
+def _glass_delta(arm: arms.Arm, base: arms.Arm) -> float:
+    if len(base.completed) < 2 or not len(arm.completed) or not base.completed.std():
+        return math.nan
+    return float((arm.completed.mean() - base.completed.mean()) / base.completed.std(ddof=1))
+
+
+def _tests(
+    one: bootstrap.Estimate, other: bootstrap.Estimate, margin: float, level: float, *, signed: bool
+) -> dict[str, Any]:
+    """The difference and the ratio, and their tests. A quantity that can be negative has no ratio."""
+    bound, rounds = bootstrap.direction([one], [other]), min(one.rounds, other.rounds)
+    with np.errstate(invalid="ignore"):
+        test = bootstrap.Spread(one.value - other.value, one.least - other.most, one.most - other.least, rounds, level)
+    found: dict[str, Any] = {"difference": test.value, "difference_bound": bound, "ratio_bound": bound}
+    found["difference_low"], found["difference_high"] = test.interval
+    if not signed and (ratio := bootstrap.ratio([one], [other], level)):
+        test = ratio.logarithm
+        found["ratio"], (found["ratio_low"], found["ratio_high"]) = ratio.value, ratio.interval
+        found["p_equivalent"] = max(test.p_above(-math.log1p(margin)), test.p_below(math.log1p(margin)))
+    elif test.interval == (0, 0):  # zero against zero
+        found["p_equivalent"] = 0.0
+    return found | {"p": np.minimum(1.0, 2 * min(test.p_above(0), test.p_below(0)))}
+
+
+def _notes(arm: arms.Arm, base: arms.Arm, rounds: int, paired: bool) -> list[str]:
+    notes = []
+    if rounds < bootstrap.MIN_ROUNDS:
+        notes.append(f"intervals need {bootstrap.MIN_ROUNDS} rounds")
+    if censored := int(arm.censored.sum() + base.censored.sum()):
+        notes.append(f"glass_delta leaves out {arms.counted(censored, 'timeout')}")
+    if unbounded := arm.unbounded + base.unbounded:
+        notes.append(f"all figures leave out {arms.counted(unbounded, 'timeout')}")
+    if failures := arm.counts["failed"] + base.counts["failed"]:
+        notes.append(f"{failures} failed attempts are left out")
+    if not paired:
+        notes.append("not interleaved, so the interval does not cover drift between the two")
+    elif min(np.isin(arm.rounds, base.rounds).mean(), np.isin(base.rounds, arm.rounds).mean()) < _INTERLEAVED:
+        notes.append("only partly interleaved, so the interval may not cover drift between the two")
+    notes += arms.omissions(arm)
+    return notes + [f"baseline: {note}" for note in arms.omissions(base) if note not in notes]

@@ -4,11 +4,11 @@ import itertools
 
 import pandas as pd
 
-from pqlab import algorithms
+from pqlab import algorithms, results, schema
 from pqlab.errors import InputError
 from pqlab.stats import arms, comparison
 
-METRICS = {"primitives": "time_us", "tls": "handshake_ms", "https": "total_ms", "vpn": "establish_ms"}
+METRICS = {name: layer.metric for name, layer in schema.LAYERS.items()}
 _FIGURES = [
     *("time_ms", "time_low", "time_high", "reference_ms", "reference_low", "reference_high"),
     *("speedup", "speedup_low", "speedup_high", "speedup_bound", "timeouts", "verdict"),
@@ -17,7 +17,7 @@ _FIGURES = [
 
 def machines(samples: pd.DataFrame) -> pd.Series:
     """A name for each row's machine: its host, architecture and CPU where those vary, or else its run's label."""
-    facts = samples[[name for name in ("host", "arch") if name in samples]].assign(**arms.provenance(samples))
+    facts = samples.filter(["host", "arch", "cpu_model"]).assign(**arms.provenance(samples))
     varying = [name for name in ("host", "arch", "cpu_model") if name in facts and facts[name].nunique() > 1]
     if (
         "host" in varying
@@ -35,6 +35,12 @@ def machines(samples: pd.DataFrame) -> pd.Series:
     return numbers.map(dict(enumerate(names))).rename("machine")
 
 
+def _first_duration(rows: pd.DataFrame) -> str:
+    """What to compare in a layer that only its runs declare."""
+    times = [name for name, column in results.columns(rows).items() if column.role == "duration" and name in rows]
+    return next((name for name in times if rows[name].notna().any()), "")
+
+
 def speedups(samples: pd.DataFrame, reference: str | None = None) -> pd.DataFrame:
     """The reference machine's median time divided by each other machine's, for all that both measured.
 
@@ -49,14 +55,15 @@ def speedups(samples: pd.DataFrame, reference: str | None = None) -> pd.DataFram
     reference = reference or next(iter(names), None)
     tables = []
     for layer, rows in native.groupby("layer", sort=False, observed=True):
-        if METRICS.get(layer) not in rows or rows["machine"].nunique() < 2 or not (rows["machine"] == reference).any():
+        metric = schema.LAYERS[layer].metric if layer in schema.LAYERS else _first_duration(rows)
+        if metric not in rows or rows["machine"].nunique() < 2 or not (rows["machine"] == reference).any():
             continue
-        found = comparison.compare(rows, METRICS[layer], {"machine": reference})
-        table = found[[key for key in found.attrs["by"] if key not in comparison.MACHINE[1:]]].copy()
+        found = comparison.compare(rows, metric, {"machine": reference})
+        table = found[[key for key in found.attrs["by"] if key not in ("run", *schema.settings("machine"))]].copy()
         table.insert(0, "layer", layer)
         table.insert(2, "reference", reference)
         times = [f"{whose}value{part}" for whose in ("", "baseline_") for part in ("", "_low", "_high")]
-        table[_FIGURES[:6]] = found[times].to_numpy(float) / (1000 if METRICS[layer].endswith("_us") else 1)
+        table[_FIGURES[:6]] = found[times].to_numpy(float) / (1000 if metric.endswith("_us") else 1)
         table[_FIGURES[6:9]] = 1 / found[["ratio", "ratio_high", "ratio_low"]].astype(float)
         table["speedup_bound"] = found["ratio_bound"].replace({">=": "<=", "<=": ">="})
         table["timeouts"], table["verdict"] = found["timeouts"] + found["baseline_timeouts"], found["verdict"]
@@ -78,7 +85,7 @@ def flips(table: pd.DataFrame) -> pd.DataFrame:
     roles = algorithms.catalogue().set_index("name")["role"].to_dict()  # a KEM is no rival of a signature
     found = []
     for column in (name for name in ("algorithm", "group", "signature") if name in keys):
-        held = [key for key in keys if key not in (column, *comparison.WITH_ALGORITHM)]
+        held = [key for key in keys if key not in (column, *schema.settings("algorithm"))]
         for _, alike in known[known[column].notna()].groupby(held, dropna=False, sort=False, observed=True):
             for one, other in itertools.permutations(alike.to_dict("records"), 2):
                 if roles.get(one[column], "signature") != roles.get(other[column], "signature"):

@@ -19,14 +19,13 @@ STALL = 3  # times the median
 STALLED = 0.05
 _CURE = "Close other programs, pin the endpoints to idle cores, and fix the CPU frequency"
 _VARIES_BY_NATURE = ("sign", "keygen")
-_LOSS_COLUMNS = r"loss|burst|jitter|retransmi"
 
 
 def noise_warnings(samples: pd.DataFrame, metric: str) -> list[str]:
     """What a reader should know about the steadiness of this run. At most one warning of each kind."""
     if metric not in samples or "round" not in samples or samples.empty:
         return []
-    found = [arm for arm in arms.split(_without_loss(samples), metric)[1] if len(arm.completed) >= 20]
+    found = [arm for arm in arms.split(samples, metric)[1] if len(arm.completed) >= 20 and not _rough(arm)]
     found = [arm for arm in found if arm.values[0] > 0 and len(np.unique(arm.rounds)) >= MIN_ROUNDS]
     texts = []
 
@@ -60,13 +59,9 @@ def noise_warnings(samples: pd.DataFrame, metric: str) -> list[str]:
     return texts
 
 
-def _without_loss(samples: pd.DataFrame) -> pd.DataFrame:
-    """The rows of links that neither lose packets nor jitter."""
-    settings = samples.filter(regex=_LOSS_COLUMNS).select_dtypes(["number", "bool"])
-    rough = settings.fillna(0).astype(bool).any(axis=1)
-    if "link" in samples:
-        rough = samples["link"].isin(samples["link"][rough.to_numpy()].unique())
-    return samples[~rough.to_numpy()] if rough.any() else samples
+def _rough(arm: arms.Arm) -> bool:
+    """Whether its link was set to lose packets or to jitter."""
+    return bool(pd.Series([arm.settings.get(name) for name in ("loss_pct", "jitter_ms")], dtype=float).gt(0).any())
 
 
 def _by_round(arm: arms.Arm) -> pd.DataFrame:
@@ -98,7 +93,7 @@ def _drift(rounds: pd.DataFrame, alpha: float) -> float:
 
 def _stalled(arm: arms.Arm) -> float:
     """The share of far outliers, where the work itself takes a steady time."""
-    if arm.key.get("operation") in _VARIES_BY_NATURE:
+    if arm.settings.get("operation") in _VARIES_BY_NATURE:
         return 0.0
     done = arm.completed
     q1, median, q3 = np.quantile(done, [0.25, 0.5, 0.75])

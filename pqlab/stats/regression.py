@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pqlab import schema
 from pqlab.errors import InputError
-from pqlab.stats import arms, bootstrap
+from pqlab.stats import arms, bootstrap, columns, timeouts
 
 FOLDS = 10
 
@@ -71,21 +72,24 @@ def _design(samples: pd.DataFrame, metric: str, names: list[str]) -> tuple[np.nd
     for factor in factors:
         arms.require(samples, factor)
     if mixed := [
-        key for key in keys if key in ("layer", "host", "arch", "cpu_model", "software") and key not in factors
+        key
+        for key in keys
+        if key in ("layer", *schema.settings("machine")) and key != "emulated" and key not in factors
     ]:
         raise InputError(f"These samples differ in {', '.join(mixed)}, which one line would pool. Fit each apart.")
     rows = samples[~arms.flag(samples, "warmup") & ~arms.flag(samples, "emulated")].reset_index(drop=True)
-    status = rows["status"] if "status" in rows else pd.Series("ok", rows.index)
-    timeout = status.isin(["timeout"]).to_numpy() & arms.cut_short(metric)
-    y = np.where(status.isin(["ok"]), arms.numbers(rows[metric]), np.nan)
-    slowest = np.nanmax(y, initial=0)
-    deadline = arms.numbers(rows["timeout_ms"]) if "timeout_ms" in rows else np.full(len(rows), np.nan)
-    y = np.where(timeout, np.nan_to_num(deadline, nan=slowest), y)
+    status = columns.statuses(rows)
+    y = np.where(status == columns.OK, arms.numbers(rows[metric]), np.nan)
+    bounds = timeouts.Bounds(rows, metric, status == columns.TIMEOUT)
+    timeout = bounds.applies
+    if timeout.any():
+        y = np.where(timeout, bounds.least(np.arange(len(rows)), np.nanmax(y, initial=0)), y)
 
     # A timeout has no size of its own, so it takes that of the attempts like it; dropping it would flatter the tail.
     values = pd.DataFrame({factor: arms.numbers(rows[factor]) for factor in factors})
-    for alike in ([key for key in keys if key in rows], [key for key in keys if key in rows and key != "link"]):
-        typical = values.where(status.isin(["ok"]), axis=0)
+    keys = [key for key in keys if key in rows]
+    for alike in (keys, [key for key in keys if key not in schema.settings("link")]):
+        typical = values.where(pd.Series(status == columns.OK), axis=0)
         typical = typical.groupby([rows[k] for k in alike] or np.zeros(len(rows)), dropna=False, observed=True)
         values = values.fillna(typical.transform("median"))
     products = [values[[factor.strip() for factor in name.split(":")]].prod(axis=1, skipna=False) for name in names]

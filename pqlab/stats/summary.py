@@ -73,16 +73,17 @@ def _row(arm: arms.Arm, quantiles: dict[str, float | None], level: float) -> dic
 
 def _notes(arm: arms.Arm, bounds: list[str], rounds: int) -> list[str]:
     notes, timeouts = [], arm.counts["timeout"]
-    if arm.key.get("emulated") is np.True_ or arm.key.get("emulated") is True:
+    if str(arm.settings.get("emulated")).lower() == "true":
         notes.append("emulated CPU")
     if bounds:
         notes.append(f"among timeouts, so only lower bounds: {', '.join(bounds)}")
-    if timeouts:
-        who = "mean, sd, max and outliers" if arm.censored.any() else "all figures"
-        notes.append(f"{who} leave out {timeouts} timeout{'s' * (timeouts > 1)}")
+    if arm.censored.any():
+        notes.append(f"mean, sd, max and outliers leave out {arms.counted(timeouts, 'timeout')}")
+    if arm.unbounded:
+        notes.append(f"all figures leave out {arms.counted(arm.unbounded, 'timeout')} that did not cut this short")
     if arm.counts["failed"] or arm.counts["unsupported"]:
         what = [f"{arm.counts[status]} {status}" for status in ("failed", "unsupported") if arm.counts[status]]
         notes.append(", ".join(what) + (f": {arm.error}" if arm.error else ""))
     if len(arm.values) and rounds < bootstrap.MIN_ROUNDS:
         notes.append(f"intervals need {bootstrap.MIN_ROUNDS} rounds")
-    return notes
+    return notes + arms.omissions(arm)
