@@ -100,6 +100,11 @@ _KEY_OF_SCHEME = {
     0x081A: "ECDSA-brainpoolP256r1", 0x081B: "ECDSA-brainpoolP384r1", 0x081C: "ECDSA-brainpoolP512r1",
     0x0904: "ML-DSA-44", 0x0905: "ML-DSA-65", 0x0906: "ML-DSA-87",
 }
+_IN_SSH = {
+    "x25519": "curve25519-sha256", "X25519MLKEM768": "mlkem768x25519-sha256", "Ed25519": "ssh-ed25519",
+    **{f"secp{bits}r1": f"ecdh-sha2-nistp{bits}" for bits in (256, 384, 521)},
+    **{f"ECDSA-P{bits}": f"ecdsa-sha2-nistp{bits}" for bits in (256, 384, 521)},
+}
 # fmt: on
 
 
@@ -187,6 +192,8 @@ def _spellings(algorithm: Algorithm) -> Iterator[str]:
     yield name
     if algorithm.liboqs:
         yield algorithm.liboqs
+    if algorithm.name in _IN_SSH:
+        yield _IN_SSH[algorithm.name]
     if algorithm.kind == "hybrid":
         half = re.match(r"(?:sec)?p(\d{3})(?:r1)?|x25519|x448|rsa3072", name)
         assert half

@@ -2,13 +2,11 @@
 
 import difflib
 import math
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, TypeAlias
 
-import yaml
-
+from pqlab.common import arguments
 from pqlab.common.spelling import fold
 from pqlab.errors import InputError
 
@@ -209,17 +207,10 @@ def _check_keys(given: Iterable[str], known: list[str], owner: str) -> None:
             raise InputError(f"{owner} has no {key!r}.{hint} It takes {', '.join(known)}.")
 
 
-def _number(key: str, value: Any, low: float, high: float, kind: type = float) -> Any:
-    number = math.nan
-    if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
-        try:
-            number = float(value.strip().removesuffix("%") if isinstance(value, str) and "pct" in key else value)
-        except (ValueError, OverflowError):
-            number = math.nan
-    if not low <= number <= high or kind(number) != number:
-        noun = "a whole number" if kind is int else "a number"
-        raise InputError(f"{key} is {value!r}. Give {noun} from {low:g} to {high:g}, without a unit.")
-    return kind(number + 0)
+def _number(key: str, value: object, low: float, high: float, kind: type = float) -> float:
+    if isinstance(value, str) and key.endswith("_pct"):
+        value = value.strip().removesuffix("%")
+    return arguments.number(value, key, low, high, whole=kind is int)
 
 
 def _bursts(value: Any) -> tuple[float, ...] | None:
@@ -272,9 +263,11 @@ def _parsed(value: Any) -> Any:
     """A command line can pass a mapping or a list only as text."""
     if not (isinstance(value, str) and value.strip().startswith(("{", "["))):
         return value
+    from pqlab.common import yamlfile  # pydantic is slow to import
+
     try:
-        return yaml.safe_load(value)
-    except yaml.YAMLError:
+        return yamlfile.parse(value, "The link")
+    except InputError:
         raise InputError(f"The link {value!r} is not YAML. Write it as {{rtt_ms: 20, loss_pct: 3}}.") from None
 
 
@@ -316,7 +309,7 @@ def sweep(links: Any, losses: Any) -> list[Link]:
     if losses is None:
         return resolve_all(links)
     if isinstance(losses, str):
-        losses = losses.replace(",", " ").split()
+        losses = [word for part in arguments.names(losses) for word in part.split()] if losses.strip() else []
     losses = list(losses) if isinstance(losses, Iterable) else [losses]
     if not losses:
         raise InputError("The list of losses is empty. Give at least one percentage, or None to keep the link's own.")

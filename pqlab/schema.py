@@ -12,6 +12,7 @@ UNITS = {
     "mbit_per_s": "Mbit/s", "per_s": "per second", "ns": "ns", "us": "µs", "ms": "ms", "s": "s",
     "bytes": "bytes", "kb": "kB", "mb": "MB", "pct": "%",
 }  # fmt: skip
+STACKS = ("openssl", "aws-lc", "rustls", "go")
 SIDES = ("client", "server")
 
 
@@ -46,6 +47,10 @@ class Layer:
     needs: tuple[str, ...] = ()  # of a host, beyond running programs: "capture", "tunnel"
     columns: tuple[Column, ...] = ()  # those that only this layer has
     arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # beyond ARGUMENTS
+    # Rough costs of an attempt, for a study's estimate. It stalls for `stall_ms` times the fraction of packets lost.
+    attempt_ms: float = 0.8
+    round_trips: float = 2.5
+    stall_ms: float = 3000
 
 
 def unit(name: str) -> str:
@@ -255,6 +260,25 @@ _LAYERS = (
             duration("attempt_ms", "Attempt", PHASES),
             outcome("nonces_sent", "Nonces sent"),
         ),
+        attempt_ms=60,
+        round_trips=5,
+        stall_ms=22_000,
+    ),
+    Layer(
+        "ssh",
+        "SSH connection",
+        metric="handshake_ms",
+        whole="total_ms",
+        notebook="17-ssh",
+        needs=("capture",),
+        columns=(
+            setting("rsa_key", "RSA host key", "algorithm"),
+            duration("exchange_ms", "Key exchange alone"),
+            outcome("total_round_trips", "Round trips to the first output"),
+        ),
+        attempt_ms=120,
+        round_trips=12,
+        stall_ms=6000,
     ),
     Layer(
         "primitives",

@@ -85,7 +85,7 @@ def test_the_studies_spellings_resolve(shared):
     [
         ("mldsa66", None, "Nearest: ML-DSA-65"),
         ("mlkem", None, "Nearest: MLKEM512, MLKEM768, MLKEM1024"),
-        ("hqc1", "group", "Unknown group 'hqc1'. Nearest: hqc128"),
+        ("hqc1", "group", "Unknown group 'hqc1'. It is HQC as revised in 2025, another algorithm"),
         ("ML-DSA-65", "group", "is a signature, but a key exchange is needed"),
         ("", None, "not the name"),
         (768, None, "not the name"),

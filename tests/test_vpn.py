@@ -10,6 +10,7 @@ from pqlab.charts import style
 from pqlab.errors import HostError, InputError, Unavailable
 from pqlab.hosts import Endpoint
 from pqlab.layers import vpn
+from pqlab.measure import processes
 
 pytestmark = pytest.mark.filterwarnings("ignore::pqlab.errors.LabWarning")
 HOSTILE = "=cmd \"a\" 'b' $(touch x); <i>"
@@ -85,18 +86,18 @@ def test_a_stalled_connection_is_a_row(local, samples):
 
 
 def test_a_killed_server_is_an_error_and_earlier_rows_are_kept(local, samples, monkeypatch):
-    follow, rounds = vpn._Session._follow, []
+    follow, rounds = processes.follow, []
 
-    def kill_in_second_round(session, clients, servers):
+    def kill_in_second_round(protocol, client, servers, *more, **options):
         rounds.append(1)
         if len(rounds) == 2:
-            children = f"/proc/{servers.pid}/task/{servers.pid}/children"
-            (pid,) = session.server.get(children).decode().split()
-            session.server.run(["kill", "-KILL", pid])
-        follow(session, clients, servers)
+            driver = servers[0]
+            (pid,) = driver.endpoint.get(f"/proc/{driver.pid}/task/{driver.pid}/children").decode().split()
+            driver.endpoint.run(["kill", "-KILL", pid])
+        return follow(protocol, client, servers, *more, **options)
 
-    monkeypatch.setattr(vpn._Session, "_follow", kill_in_second_round)
-    monkeypatch.setattr(vpn, "_POLL_S", 0.1)
+    monkeypatch.setattr(processes, "follow", kill_in_second_round)
+    monkeypatch.setattr(processes, "_POLL_S", 0.1)
     with pytest.raises(HostError, match="OpenVPN server stopped") as caught:
         pqlab.vpn("x25519", "Ed25519", n=3, host=local)
     assert caught.value.samples["status"].tolist() == ["ok", "ok"]

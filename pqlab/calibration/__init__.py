@@ -12,6 +12,12 @@ from pqlab.common.arguments import names
 from pqlab.common.spelling import fold, nearest
 from pqlab.errors import InputError, LabWarning
 
+# Roughly how long each takes at full size on two cores, for a study's estimate.
+SECONDS = {
+    "startup": 60, "tls": 100, "primitives": 140, "findings": 240, "model": 120, "links": 50, "vpn": 10, "load": 340,
+    "captures": 240, "storage": 40, "batch": 200, "overlap": 850, "stacks": 60, "quic": 20, "ssh": 20,
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Figure:

@@ -40,11 +40,12 @@ def count(value: object, name: str, limit: int = 10_000_000, least: int = 1) -> 
     return int(found)
 
 
-def number(value: object, name: str, least: float, limit: float) -> float:
+def number(value: object, name: str, least: float, limit: float, whole: bool = False) -> float:
     found = _as_number(value)
-    if not least <= found <= limit:
-        raise InputError(f"{name} must be a number from {least:g} to {limit:,g}, without a unit, not {_shown(value)}.")
-    return found + 0  # no negative zero
+    if not least <= found <= limit or (whole and not found.is_integer()):
+        noun = "a whole number" if whole else "a number"
+        raise InputError(f"{name} is {_shown(value)}. Give {noun} from {least:g} to {limit:.10g}, without a unit.")
+    return int(found) if whole else found + 0  # no negative zero
 
 
 def positive(value: object, name: str, limit: float) -> float:

@@ -73,6 +73,8 @@ def match(attempts: list[Record], connections: list[Record]) -> list[Record | No
 
 
 class _Tunnels(Player[_Service]):
+    capture_protocol = "vpn"
+
     def __init__(self, bed: Testbed) -> None:
         super().__init__(bed)
         self.capture_at = bed.server

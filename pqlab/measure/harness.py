@@ -120,7 +120,9 @@ def _measure(bed: Testbed, keep: Path | None) -> None:
         if player.capture_at is None:
             play_next()
             continue
-        with packets.recorded(bed.run, player.capture_at, keep, player.settle, keys=player.capture_keys):
+        with packets.recorded(
+            bed.run, player.capture_at, keep, player.settle, keys=player.capture_keys, protocol=player.capture_protocol
+        ):
             due = time.monotonic() + packets.BATCH_S
             play_next()
             while blocks and time.monotonic() < due and not player.full():

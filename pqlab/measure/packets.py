@@ -44,11 +44,18 @@ def keeping(keep: str | Path | None) -> Path | None:
 
 @contextlib.contextmanager
 def recorded(
-    run: Run, endpoint: Endpoint, keep: Path | None, settle: Callable[[pd.DataFrame, int], None], *, keys: bool = False
+    run: Run,
+    endpoint: Endpoint,
+    keep: Path | None,
+    settle: Callable[[pd.DataFrame, int], None],
+    *,
+    keys: bool = False,
+    protocol: str | None = None,
 ) -> Iterator[None]:
     """Records the block's packets, then calls `settle` with their connections and the number of packets missed.
 
     It does so after a fault in the block too, if the capture survived, so that finished attempts are kept.
+    `protocol` says what the packets are, where their ports do not.
     """
     fault: BaseException | None = None
     if keys:
@@ -62,7 +69,7 @@ def recorded(
         _account(run, recording.packets, recording.missed)
         if keep:
             _download(endpoint, keep / f"{run.layer}-{run.id}-{run.notes['capture']['files']:03}", keys)
-        settle(capture.reduce(endpoint, CAPTURE, keylog=KEYLOG if keys else None), recording.missed)
+        settle(capture.reduce(endpoint, CAPTURE, keylog=KEYLOG if keys else None, layer=protocol), recording.missed)
     except (HostError, InputError):
         if fault is None:
             raise

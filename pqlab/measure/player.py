@@ -43,6 +43,7 @@ class Player(abc.ABC, Generic[C]):
     """One is made for each link."""
 
     capture_at: Endpoint | None = None  # whose packets the harness records, and then hands to `settle`
+    capture_protocol: str | None = None  # the only one to look for in them
     capture_keys = False  # whether the attempts write a key log, to packets.KEYLOG
     together = False  # all rounds come in one call of `play`, and not each in its own
 

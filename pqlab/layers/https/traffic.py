@@ -184,17 +184,26 @@ class Traffic(Player[Demand]):
         else:
             warmup_ns, first_ns = 0, 5e6 + min(1.5 * unloaded_ns, 1e9)
         schedule = [(0, round(at)) for at in (warmup_ns, *(first_ns + index * gap_ns for index in range(share)))]
+        warmup_s = self._full_handshake(made, servers) if demand.case.resumed and servers else None
         self._made.append(made)
         before = _cpu_seconds(servers)
         for record in self._drive([demand], made.round, schedule, servers, open_loop=True):
             made.records.append(record | {"warmup": record["index"] == 0})
         after = _cpu_seconds(servers)
-        # The server's time cannot be split from the warm-up's, which is a full handshake even where the rest resume.
-        made.cpu_s = {name: (after[name] - before[name]) / (1 + share) for name in after}
+        for name in after:
+            used_s = after[name] - before[name]
+            made.cpu_s[name] = used_s / (1 + share) if warmup_s is None else max(0, used_s - warmup_s[name]) / share
         first, last = made.records[0], made.records[-1]  # in order of ending, which leaves out the process's start
         made.cpu_s["client"] = (last["process_cpu_ns"] - first["process_cpu_ns"]) / 1e9 / share
         if servers and any("error" in record for record in made.records):
             _await_idle(servers)
+
+    def _full_handshake(self, made: _Slice, servers: Servers) -> dict[str, float]:
+        """The servers' CPU time for one. A slice that resumes opens with one, which is not to count."""
+        before = _cpu_seconds(servers)
+        records = [each | {"warmup": True} for each in self._drive([self.cases[made.number]], made.round, [0], servers)]
+        self._made.append(_Slice(made.number, made.round, records))
+        return {name: seconds - before[name] for name, seconds in _cpu_seconds(servers).items()}
 
     def settle(self, connections: pd.DataFrame, missed_packets: float) -> None:
         by_ports = defaultdict(list)
@@ -220,7 +229,7 @@ class Traffic(Player[Demand]):
             return verdict
         if record.get("responses", 1) != demand.requests:
             return Verdict("failed", f"The server answered {record.get('responses', 1)} of {demand.requests} requests.")
-        if demand.body_bytes is not None and record.get("body_bytes") != demand.body_bytes * demand.requests:
+        if demand.body_bytes is not None and record.get("body_bytes") != demand.body_bytes:
             return Verdict("failed", f"The body had {record.get('body_bytes')} bytes.")
         return verdict
 
