@@ -29,15 +29,20 @@ folder = tempfile.mkdtemp(prefix="pqlab-", dir=sys.argv[1])
 sending = threading.Lock()
 
 
-def hello(data: bytes, index: int, count: int, cores: list[int]) -> Reply:
+def hello(data: bytes, index: int, count: int, cores: list[int], offset: int) -> Reply:
     """Takes the `index`th core, as one of `count` endpoints on this machine."""
     allowed = sorted(os.sched_getaffinity(0))
     if not set(cores) <= set(allowed):
         raise ValueError(f"cannot pin to cores {cores}: this host offers {allowed}")
-    cores = cores or machine.cores(allowed)
+    cores = cores or machine.cores(allowed, offset)
     cpu = cores[index % len(cores)]
-    reply = {"pid": os.getpid(), "folder": folder, "cpus": [cpu], "spare_cpus": cores[count:]}
-    return reply | {"facts": machine.facts(cpu) | {"own_core": len(cores) >= count}}, b""
+    facts = machine.facts(cpu)
+    facts["own_core"] = count == 1 or min(len(cores), facts["cpu_quota"] or count) >= count
+    return {"pid": os.getpid(), "folder": folder, "cpus": [cpu], "spare_cpus": cores[count:], "facts": facts}, b""
+
+
+def throttled(data: bytes, cpu: int) -> Reply:
+    return machine.throttled(cpu), b""
 
 
 def free_ports(data: bytes, count: int) -> Reply:

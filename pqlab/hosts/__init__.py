@@ -1,6 +1,8 @@
 """Where endpoints run, by name."""
 
+import functools
 import os
+import sys
 from collections.abc import Sequence
 
 from pqlab.errors import InputError, Unavailable
@@ -23,7 +25,7 @@ def names() -> list[str]:
 def get(host: "str | Sequence[str] | Host | None" = None) -> Host:
     """A host by name; "a->b" or ("a", "b") puts the client on a and the server on b.
 
-    With no name: PQLAB_HOST, else the toolbox that we are in, else Docker if an engine answers, else local.
+    With no name: PQLAB_HOST, else the toolbox that we are in, else Docker or Podman if there is one, else local.
     """
     if isinstance(host, Host):
         return host
@@ -56,15 +58,33 @@ def _named(name: str) -> Host:
 
 
 def _default() -> Host:
+    from pqlab.hosts.engine import Absent
+
     if in_toolbox():
         return InsideHost()
     try:
         return _named("docker")
     except Unavailable as no_engine:
         # Falling back from an engine that the user chose would measure the wrong machine.
-        if os.environ.get("DOCKER_HOST", "unix").partition(":")[0] != "unix":
+        if _chose_another_machine():
             raise
         try:
-            return LocalHost()
+            local = LocalHost()
         except Unavailable as no_namespaces:
-            raise Unavailable(f"{str(no_engine).partition('. ')[0]}. {no_namespaces}") from None
+            cause = str(no_engine).partition(". ")[0] + "." if isinstance(no_engine, Absent) else no_engine
+            raise Unavailable(f"{cause} {no_namespaces}") from None
+        if not isinstance(no_engine, Absent):
+            _say_once(f"Using the local host. {no_engine}")
+        return local
+
+
+def _chose_another_machine() -> bool:
+    from pqlab.hosts import engine
+
+    chosen = engine.chosen_address()
+    return chosen is not None and not chosen[0].startswith("unix")
+
+
+@functools.cache
+def _say_once(text: str) -> None:
+    print(text, file=sys.stderr)

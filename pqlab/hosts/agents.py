@@ -11,7 +11,12 @@ from pqlab.hosts.endpoint import Endpoint
 
 @contextlib.contextmanager
 def agents(
-    roles: Sequence[str], command: Callable[[list[int]], list[str]], cores: Sequence[int], first: int = 0, of: int = 0
+    roles: Sequence[str],
+    command: Callable[[list[int]], list[str]],
+    cores: Sequence[int],
+    first: int = 0,
+    of: int = 0,
+    offset: int = 0,
 ) -> Iterator[list[Endpoint]]:
     """Runs `command(streams)`, which serves one endpoint on each socket; the first is its input and output too."""
     ours, theirs = zip(*(socket.socketpair() for _ in roles), strict=True)
@@ -31,7 +36,7 @@ def agents(
         endpoints = [Endpoint(role, stream) for role, stream in zip(roles, ours, strict=True)]
         for index, endpoint in enumerate(endpoints, first):
             try:
-                endpoint.greet(index, of or len(roles), cores)
+                endpoint.greet(index, of or len(roles), cores, offset)
             except HostError as error:
                 said = _finish(process, ours)
                 raise HostError(f"The endpoints did not start: {said}") if said else error from None

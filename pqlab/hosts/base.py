@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, ClassVar
 
 from pqlab.errors import HostError, InputError
-from pqlab.hosts import providers, toolbox
+from pqlab.hosts import cautions, fingerprint, providers
 from pqlab.hosts.endpoint import Endpoint
 
 FIRST_PORT = 4433
@@ -70,11 +70,14 @@ class Host(abc.ABC):
     @abc.abstractmethod
     def _pair(self, full: bool, ports: int, tunnel: bool) -> AbstractContextManager[tuple[Endpoint, Endpoint]]: ...
 
+    def _counting(self, full: bool) -> AbstractContextManager[Endpoint]:
+        return self._single(full, network=False)
+
     @contextlib.contextmanager
-    def single(self, full: bool = False, network: bool = False) -> Iterator[Endpoint]:
-        """One endpoint, with no network or with that of the machine."""
-        with self._single(self._provide(full), network) as box:
-            self._equip(box)
+    def single(self, full: bool = False, network: bool = False, counters: bool = False) -> Iterator[Endpoint]:
+        """One endpoint: with no network, with that of the machine, or with leave to read the CPU's counters."""
+        full = self._provide(full)
+        with self._counting(full) if counters else self._single(full, network) as box, self._equipped(box):
             yield box
 
     @contextlib.contextmanager
@@ -84,9 +87,17 @@ class Host(abc.ABC):
             raise InputError(f"{ports} combinations are over the limit of {PORT_LIMIT} in one call. Split them up.")
         with self._pair(self._provide(full), ports, tunnel) as (client, server):
             server.ports = server.ports or list(range(FIRST_PORT, FIRST_PORT + ports))
-            self._equip(client)
-            self._equip(server)
-            yield client, server
+            with self._equipped(client, server):
+                yield client, server
+
+    @contextlib.contextmanager
+    def _equipped(self, *endpoints: Endpoint) -> Iterator[None]:
+        for endpoint in endpoints:
+            self._equip(endpoint)
+            endpoint.cautions += cautions.at_start([endpoint] if self.split else endpoints)
+        yield
+        for endpoint in endpoints:
+            endpoint.cautions += cautions.at_end(endpoint)
 
     def _provide(self, full: bool) -> bool:
         full = self.module() is not None or full  # oqs-provider may link to all of liboqs
@@ -94,7 +105,8 @@ class Host(abc.ABC):
         return full
 
     def _equip(self, endpoint: Endpoint) -> None:
-        endpoint.facts |= {"emulated": self.emulated, "host_kind": self.kind, "toolbox": self.fingerprint()}
+        emulated = self.emulated or endpoint.facts["emulated"]
+        endpoint.facts |= {"emulated": emulated, "host_kind": self.kind, "toolbox": self.fingerprint()}
         providers.setup(endpoint, self.module())
 
     def module(self) -> bytes | None:
@@ -107,9 +119,9 @@ class Host(abc.ABC):
         return path.read_bytes()
 
     def fingerprint(self) -> str:
-        """Changes whenever the code in the endpoints does."""
+        """Changes whenever code that runs inside a timer does."""
         module = self.module()
-        return toolbox.digest() + (f"+{hashlib.sha256(module).hexdigest()[:8]}" if module else "")
+        return fingerprint.of_toolbox() + (f"+{hashlib.sha256(module).hexdigest()[:8]}" if module else "")
 
     def export(self, full: bool, file: IO[bytes]) -> None:
         """Writes the toolbox's files as one tar stream."""

@@ -1,8 +1,9 @@
 """Each endpoint in a container of its own, on an engine here or elsewhere."""
 
 import contextlib
-import re
 import secrets
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ from pqlab.hosts.endpoint import AGENT, Endpoint
 from pqlab.hosts.images import OWNER
 
 LOCK = "pqlab-measuring"
+MAC_CPU = ("sysctl", "-n", "machdep.cpu.brand_string")
 _stranded: set[str] = set()  # networks of this process that a dropped connection kept us from removing
 
 
@@ -35,19 +37,25 @@ class DockerHost(Host):
         arch: str | None = None,
         address: str | None = None,
         image: str | None = None,
+        emulated: bool = False,
     ) -> None:
         super().__init__(name, cores, oqsprovider)
         self.url, tls = (url, _tls(certificates)) if url else engine.default_address()
         self.client, self.info = engine.connect(self.url, tls)
-        # Machines cloned from one disk image share an engine ID.
-        self.identity = " ".join(self.info[key] for key in ("ID", "Name", "DockerRootDir"))
+        self.traits = engine.Traits.of(self.url, self.info)
+        # Machines cloned from one disk image share an engine ID, and Podman makes up a new one each time.
+        engine_id = self.info["KernelVersion"] if self.traits.podman else self.info["ID"]
+        self.identity = " ".join([engine_id, self.info["Name"], self.info["DockerRootDir"]])
         self._native = toolbox.debian_arch(self.info["Architecture"])
         self.arch = toolbox.debian_arch(arch) if arch else self._native
-        self.emulated = self.arch != self._native
+        self.emulated = emulated or self.arch != self._native
         self.address, self._image = address, image
         self._module: bytes | None = None
         # qemu-user passes on neither packet sockets nor the calls that set up a link.
-        self.can_shape = self.can_capture = self.can_tunnel = not self.emulated
+        self.can_shape = self.can_capture = self.can_tunnel = self.arch == self._native
+        self._sysctls = {
+            key: value for key, value in SYSCTLS.items() if self.traits.kernel >= (6, 5) or "linear" not in key
+        }
 
     @property
     def extended(self) -> bool:
@@ -90,6 +98,13 @@ class DockerHost(Host):
         with engine.explained(self.name):
             return f"{super().fingerprint()}+{self.client.api.inspect_image(self._image)['Id'][-8:]}"
 
+    def _equip(self, endpoint: Endpoint) -> None:
+        super()._equip(endpoint)
+        endpoint.facts["engine"] = self.traits.name
+        if sys.platform == "darwin" and self.url.startswith("unix") and endpoint.facts["arch"] == "aarch64":
+            # Every Apple chip looks the same from inside its virtual machine.
+            endpoint.facts["cpu"] = subprocess.check_output(MAC_CPU, text=True).strip()
+
     @contextlib.contextmanager
     def _container(
         self, command: list[str], full: bool, name: str, **settings: Any
@@ -101,7 +116,7 @@ class DockerHost(Host):
         config = api.create_host_config(
             auto_remove=True,
             cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
+            security_opt=["no-new-privileges", *settings.pop("security_opt", [])],
             read_only=True,
             log_config={"type": "none"},
             ulimits=[docker.types.Ulimit(name="nofile", soft=20_000, hard=20_000)],
@@ -147,6 +162,26 @@ class DockerHost(Host):
         # A volume and not memory, since a capture to analyse may be large.
         settings = {"network_mode": "host" if network else "none", "volumes": ["/tmp"]}
         with engine.explained(self.name), self._endpoint("toolbox", full, 0, 1, **settings) as (box, _):
+            # Rootless Podman's host network is the machine's own. Rootless Docker's is not.
+            if network and (self.traits.in_vm or (self.traits.rootless and not self.traits.podman)):
+                box.cautions.append(
+                    f"{self.proxy_caution()} There, `localhost` is not your machine: on Docker Desktop, name it "
+                    "host.docker.internal, and give `server_name`."
+                )
+            yield box
+
+    def proxy_caution(self) -> str:
+        return (
+            f"The engine of host {self.name} is rootless or in a virtual machine: it ends TCP there and opens it anew, "
+            "which distorts the times to any other machine. For figures that you publish, use one as root on Linux."
+        )
+
+    @contextlib.contextmanager
+    def _counting(self, full: bool) -> Iterator[Endpoint]:
+        # x86 reads its counter with an instruction. ARM needs perf events, which seccomp ties to this capability.
+        needed = ["PERFMON"] if self.arch == "arm64" and self.traits.perfmon else []
+        settings = {"network_mode": "none", "volumes": ["/tmp"], "cap_add": needed}
+        with engine.explained(self.name), self._endpoint("toolbox", full, 0, 1, **settings) as (box, _):
             yield box
 
     @contextlib.contextmanager
@@ -167,16 +202,27 @@ class DockerHost(Host):
         self, role: str, network: str, full: bool, tunnel: bool, index: int, count: int, published: Sequence[int] = ()
     ) -> Iterator[tuple[Endpoint, str]]:
         """One end of a pair, and its hardware address."""
-        kernel = tuple(map(int, re.findall(r"\d+", self.info["KernelVersion"])[:2]))
         settings = {
             "network_mode": network,
             "cap_add": ["NET_ADMIN", "NET_RAW"],
             "devices": ["/dev/net/tun"] if tunnel else [],
             "tmpfs": {"/tmp": "exec"},  # keys never reach a disk
-            "sysctls": {key: value for key, value in SYSCTLS.items() if kernel >= (6, 5) or "linear" not in key},
+            "security_opt": ["label=disable"] if tunnel and self.traits.selinux else [],  # its policy denies the device
             "port_bindings": {f"{port}/{protocol}": port for port in published for protocol in ("tcp", "udp")},
         }
-        with self._endpoint(role, full, index, count, **settings) as (endpoint, container):
+        with ExitStack() as stack:
+
+            def start() -> tuple[Endpoint, str]:
+                return stack.enter_context(self._endpoint(role, full, index, count, sysctls=self._sysctls, **settings))
+
+            try:
+                endpoint, container = start()
+            except docker.errors.APIError as error:
+                if "disable_ipv6" not in str(error):
+                    raise
+                # The kernel was booted without IPv6, so it has no switch for it.
+                self._sysctls = {key: value for key, value in self._sysctls.items() if "ipv6" not in key}
+                endpoint, container = start()
             attached = self.client.api.inspect_container(container)["NetworkSettings"]["Networks"][network]
             endpoint.address = attached["IPAddress"]
             yield endpoint, attached["MacAddress"]
@@ -208,7 +254,7 @@ class DockerHost(Host):
                 self.prepare(full)
                 stack.enter_context(self._container(["/usr/bin/cat"], full, LOCK, network_mode="none"))
             except docker.errors.APIError as error:
-                if error.status_code != 409:
+                if error.status_code != 409 and "already in use" not in str(error):  # Podman may say it with a 500
                     raise
                 for holder in self.client.api.containers(all=True, filters={"name": LOCK}):
                     # Ours but not held: left by a connection that dropped.

@@ -3,6 +3,7 @@
 import itertools
 import json
 import struct
+import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ ENVIRONMENT = {
     "PYOQS_VERSION": "never",  # no release has this name, so liboqs-python cannot clone and compile one
 }
 PATIENCE_S = 60  # beyond a call's own timeout, before the host counts as lost
+HURRIED_S = 2  # the same, while tidying up after Ctrl-C
 CHUNK = 1 << 22
 
 Command = Sequence[str | int | float | Path]
@@ -32,6 +34,14 @@ class Stream(Protocol):
     def close(self) -> None: ...
 
 
+def _interrupt() -> KeyboardInterrupt | SystemExit | None:
+    """The Ctrl-C or exit that this thread is tidying up after."""
+    error = sys.exception()
+    while error is not None and not isinstance(error, KeyboardInterrupt | SystemExit):
+        error = error.__context__
+    return error
+
+
 class Endpoint:
     """Runs commands and holds files. Relative names are in `folder`, which goes when the endpoint does."""
 
@@ -41,13 +51,15 @@ class Endpoint:
         self.interface = "eth0"
         self.ports: list[int] = []
         self.env = dict(ENVIRONMENT)
+        self.cautions: list[str] = []  # warnings for the run; its host may add one as it closes
         self._stream = stream
         self._received = bytearray()
         self._ids = itertools.count()
         self._calling = threading.Lock()
+        self._earlier_interrupt = _interrupt()
 
-    def greet(self, index: int, count: int, cores: Sequence[int]) -> None:
-        hello, _ = self.call("hello", index=index, count=count, cores=list(cores))
+    def greet(self, index: int, count: int, cores: Sequence[int], offset: int = 0) -> None:
+        hello, _ = self.call("hello", index=index, count=count, cores=list(cores), offset=offset)
         self.pid: int = hello["pid"]
         self.folder: str = hello["folder"]
         self.cpus: list[int] = hello["cpus"]
@@ -55,17 +67,22 @@ class Endpoint:
         self.facts: dict[str, Any] = hello["facts"]
 
     def call(self, call: str, data: bytes = b"", /, **arguments: Any) -> tuple[Any, bytes]:
+        interrupt = _interrupt()
+        if interrupt is self._earlier_interrupt:
+            interrupt = None
         with self._calling:
             request = {"id": next(self._ids), "call": call, "arguments": arguments}
             head = json.dumps(request).encode()
             try:
-                self._stream.settimeout(arguments.get("timeout", 0) + PATIENCE_S)
+                self._stream.settimeout(arguments.get("timeout", 0) + (HURRIED_S if interrupt else PATIENCE_S))
                 self._stream.sendall(struct.pack("!II", len(head), len(data)) + head + data)
                 reply, data = self._receive()
                 while reply["id"] != request["id"]:  # the answer to an interrupted call
                     reply, data = self._receive()
             except OSError as error:
                 self._stream.close()
+                if interrupt:
+                    raise interrupt from None
                 raise HostError(
                     f"Lost the {self.role} endpoint ({error}). It was stopped, or the connection to its host dropped: "
                     "check the host with `pqlab doctor`, then measure again."

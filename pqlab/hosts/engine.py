@@ -1,15 +1,19 @@
-"""Reaching a Docker engine: by socket, TLS or one shared ssh login."""
+"""Reaching a Docker or Podman engine: by socket, TLS or one shared ssh login."""
 
 import contextlib
-import json
+import errno
 import os
+import re
+import shutil
 import socket
 import struct
 import subprocess
+import sys
 import time
 import urllib.parse
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +22,54 @@ import requests
 import urllib3
 
 from pqlab.errors import HostError, Unavailable
-from pqlab.hosts import owner
+from pqlab.hosts import owner, podman
 
 FAULTS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+OLDEST_API = "1.41"  # Docker 20.10
+DOCKER_SOCKET = Path("/var/run/docker.sock")
 
 _logins: dict[str, docker.DockerClient] = {}
 
 
+class Absent(Unavailable):
+    """Nothing listens at a socket on this machine."""
+
+
 def default_address() -> tuple[str, Any]:
-    """Where the `docker` command would connect, and with which TLS settings. The SDK itself ignores contexts."""
+    """The engine to use when none is named, and its TLS settings."""
+    return chosen_address() or (_nearby(), False)
+
+
+def chosen_address() -> tuple[str, Any] | None:
+    """Where the user has told the `docker` command to connect. The SDK itself ignores contexts."""
     if os.environ.get("DOCKER_HOST"):
         settings = docker.utils.kwargs_from_env()
         return settings["base_url"], settings.get("tls", False)
-    config = docker.utils.config.find_config_file()
-    name = os.environ.get("DOCKER_CONTEXT") or (json.loads(Path(config).read_text()) if config else {}).get(
-        "currentContext"
-    )
-    context = docker.ContextAPI.get_context(name or "default")
+    name = os.environ.get("DOCKER_CONTEXT") or docker.utils.config.load_general_config().get("currentContext")
+    if name in (None, "", "default"):
+        return None
+    context = docker.ContextAPI.get_context(name)
     if context is None:
         raise Unavailable(f"Docker has no context {name!r}. Choose one with `docker context use`.")
     return context.Host.replace("http+unix://", "unix://"), context.TLSConfig or False
+
+
+def _nearby() -> str:
+    """Docker, else rootless Docker, else Podman."""
+    runtime = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
+    podmans = Path("/run") if os.getuid() == 0 else runtime
+    for path in (DOCKER_SOCKET, runtime / "docker.sock", podmans / "podman/podman.sock"):
+        if _listens(path):
+            return f"unix://{path}"
+    if sys.platform == "linux" and shutil.which("podman"):
+        return podman.serve()
+    return f"unix://{DOCKER_SOCKET}"
+
+
+def _listens(path: Path) -> bool:
+    """A socket that this user may not use counts, so that they hear of it."""
+    with socket.socket(socket.AF_UNIX) as trial:
+        return trial.connect_ex(str(path)) in (0, errno.EACCES)
 
 
 def connect(address: str, tls: Any) -> tuple[docker.DockerClient, dict[str, Any]]:
@@ -45,28 +77,96 @@ def connect(address: str, tls: Any) -> tuple[docker.DockerClient, dict[str, Any]
     if address in _logins:
         with contextlib.suppress(*FAULTS):
             return _logins[address], _logins[address].info()
-    stack = contextlib.ExitStack()
-    try:
-        url = stack.enter_context(_tunnel(address)) if address.startswith("ssh://") else address
-        client = docker.DockerClient(url, version="1.41", tls=tls, timeout=15)
-        client.api.trust_env = False  # or REQUESTS_CA_BUNDLE would replace the engine's own CA
-        info = client.info()
-    except FAULTS as error:
-        stack.close()
-        if "Permission denied" in str(error):
-            raise Unavailable(
-                "This user may not use Docker: `sudo usermod -aG docker $USER`, then log in again."
-            ) from None
-        cause = str(error).rpartition(", ")[2].strip("()'\" ") if address.startswith("unix") else str(error)
-        raise Unavailable(
-            f"No Docker engine answers at {address} ({cause}). Start Docker there and check that this user may use "
-            "it, or on Linux set PQLAB_HOST=local."
-        ) from None
+    with contextlib.ExitStack() as stack:
+        url, log = stack.enter_context(_tunnel(address)) if address.startswith("ssh://") else (address, None)
+        try:
+            client = _client(url, tls, _api_version(address, _client(url, tls, OLDEST_API)))
+            info = client.info()
+        except FAULTS as error:
+            raise _explain(address, error, log) from None
+        weakref.finalize(client, stack.pop_all().close)
     client.api.timeout = 600
-    weakref.finalize(client, stack.close)
     if address.startswith("ssh://"):
         _logins[address] = client
     return client, info
+
+
+def _client(url: str, tls: Any, version: str) -> docker.DockerClient:
+    client = docker.DockerClient(url, version=version, tls=tls, timeout=15)
+    client.api.trust_env = False  # or REQUESTS_CA_BUNDLE would replace the engine's own CA
+    # With each build the SDK would send all of the user's registry logins. Ours start from an image that is there.
+    client.api._set_auth_headers = lambda headers: None
+    return client
+
+
+def _api_version(address: str, client: docker.DockerClient) -> str:
+    """The oldest that both sides speak."""
+    with contextlib.closing(client):
+        said = client.api.version(api_version=False)
+    if docker.utils.version_lt(said["ApiVersion"], OLDEST_API):
+        raise HostError(
+            f"The engine at {address} is too old (API {said['ApiVersion']}). Install Docker 20.10 or Podman 4 or "
+            "later, or on Linux set PQLAB_HOST=local."
+        )
+    least = said.get("MinAPIVersion", OLDEST_API)
+    return least if docker.utils.version_lt(OLDEST_API, least) else OLDEST_API
+
+
+def _explain(address: str, error: Exception, ssh_log: Path | None) -> HostError:
+    otherwise = "or on Linux set PQLAB_HOST=local."
+    if isinstance(error, docker.errors.APIError):
+        said = f"HTTP {error.status_code}: {error.explanation}"
+        return HostError(f"The engine at {address} answers with an error ({said}). Mend or restart it, {otherwise}")
+    if ssh_log:
+        said = ssh_log.read_text().strip().rpartition("\n")[2] or type(error).__name__
+        return Unavailable(
+            f"ssh logs in to {address}, but reaches no engine there ({said}). Check that Docker runs and that user is "
+            "in the group docker; that sshd forwards sockets, as Tailscale SSH does not; and, for a rootless engine, "
+            "that the address ends in its socket: ssh://machine/run/user/1000/docker.sock."
+        )
+    if "Permission denied" in str(error):
+        return Unavailable("This user may not use Docker: `sudo usermod -aG docker $USER`, then log in again.")
+    nearby = address.startswith("unix")
+    cause = str(error).rpartition(", ")[2].strip("()'\" ") if nearby else str(error)
+    kind = Absent if nearby and not _listens(Path(address.removeprefix("unix://"))) else Unavailable
+    return kind(
+        f"No Docker engine answers at {address} ({cause}). Start Docker there and check that this user may use it, "
+        + otherwise
+    )
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How an engine differs from Docker as root on Linux."""
+
+    name: str  # with its version
+    podman: bool
+    rootless: bool
+    selinux: bool
+    in_vm: bool  # on a laptop, behind a proxy that ends each TCP connection
+    kernel: tuple[int, ...]
+    perfmon: bool  # it can give a container CAP_PERFMON
+
+    @classmethod
+    def of(cls, address: str, info: dict[str, Any]) -> "Traits":
+        options = " ".join(info.get("SecurityOptions") or [])
+        is_podman, rootless = "BuildahVersion" in info, "name=rootless" in options
+        kernel = _numbers(info["KernelVersion"])
+        words = ["rootless" if rootless else "", "Podman" if is_podman else "Docker", info["ServerVersion"]]
+        return cls(
+            name=" ".join(words).strip(),
+            podman=is_podman,
+            rootless=rootless,
+            selinux="name=selinux" in options,
+            in_vm="Docker Desktop" in info["OperatingSystem"]
+            or (address.startswith("unix") and sys.platform != "linux"),
+            kernel=kernel,
+            perfmon=kernel >= (5, 8) and not rootless and (is_podman or _numbers(info["ServerVersion"]) >= (23,)),
+        )
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 def _ssh(address: str) -> list[str]:
@@ -87,8 +187,8 @@ def machine_name(address: str) -> str | None:
 
 
 @contextlib.contextmanager
-def _tunnel(address: str) -> Iterator[str]:
-    """The engine's socket, forwarded by the user's own ssh: their config, agent and known hosts, and one login."""
+def _tunnel(address: str) -> Iterator[tuple[str, Path]]:
+    """The engine's socket, forwarded by the user's own ssh with their config, agent and known hosts; and ssh's log."""
     remote = urllib.parse.urlsplit(address).path.rstrip("/") or "/var/run/docker.sock"
     options = "BatchMode=yes ConnectTimeout=15 ServerAliveInterval=10 ExitOnForwardFailure=yes ControlPath=none"
     with owner.scratch() as folder, (folder / "log").open("wb") as log:
@@ -107,7 +207,7 @@ def _tunnel(address: str) -> Iterator[str]:
                             "it work with no prompt first: accept its host key, and add your key to the agent."
                         )
                     time.sleep(0.02)
-                yield f"unix://{near}"
+                yield f"unix://{near}", folder / "log"
             finally:
                 ssh.terminate()
 

@@ -42,6 +42,8 @@ def enter(plan: dict[str, Any]) -> None:
         mount("/sys", f"{root}/sys", flags=BIND | REC)
     else:
         mount("sysfs", f"{root}/sys", "sysfs", RDONLY)
+        if os.path.isdir(f"{root}/sys/fs/cgroup"):  # for the CPU quota
+            mount("/sys/fs/cgroup", f"{root}/sys/fs/cgroup", flags=BIND | REC)
     for source, target, writable in plan["binds"]:
         bind(source, root + target, writable)
     for name, value in plan["sysctls"].items():

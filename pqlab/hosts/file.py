@@ -25,6 +25,7 @@ class Entry(pydantic.BaseModel):
     address: str | None = None
     arch: Literal["amd64", "x86_64", "arm64", "aarch64"] | None = None
     image: str | None = None
+    emulated: bool = False
 
     @pydantic.field_validator("cores", mode="before")
     @classmethod
@@ -81,7 +82,12 @@ def find() -> Path | None:
 
 def read() -> dict[str, Entry]:
     path = find()
-    return yamlfile.read(path, Hosts).root if path else {}
+    try:
+        return yamlfile.read(path, Hosts).root if path else {}
+    except InputError as error:
+        if os.environ.get("PQLAB_HOSTS"):
+            raise
+        raise InputError(f"{error}\nIf that file is another program's, name pqlab's in PQLAB_HOSTS.") from None
 
 
 def host(wanted: str, built_in: Sequence[str]) -> Host:
@@ -99,5 +105,5 @@ def host(wanted: str, built_in: Sequence[str]) -> Host:
     if entry.local:
         return LocalHost(name, entry.cores, module)
     certificates = path.parent / entry.certificates.expanduser() if entry.certificates else None
-    settings = entry.model_dump(include={"arch", "address", "image"})
+    settings = entry.model_dump(include={"arch", "address", "image", "emulated"})
     return DockerHost(name, entry.cores, module, url=entry.docker, certificates=certificates, **settings)

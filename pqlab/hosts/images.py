@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import re
+import sys
 import tarfile
 import urllib.request
 from collections.abc import Iterable, Iterator
@@ -10,7 +12,7 @@ from typing import IO, Any
 
 import docker
 
-from pqlab.errors import HostError
+from pqlab.errors import HostError, Unavailable
 from pqlab.hosts import engine, owner, toolbox
 
 BASE = "debian:trixie-slim"
@@ -40,6 +42,9 @@ def build(client: docker.DockerClient, full: bool, arch: str, native: str) -> No
     with toolbox.context(compiled) as folder:
         # No platform is named: the base decides, and Docker 20.10's builder fails on a foreign one.
         build_folder(client, folder, tag(full, arch), what, arguments)
+    if (built := client.api.inspect_image(tag(full, arch))["Architecture"]) != arch:
+        client.api.remove_image(tag(full, arch))
+        raise HostError(f"The engine built the toolbox for {built}, not {arch}. Build it on an {arch} machine.")
     if not compiled.exists():
         with stopped(client, tag(full, arch)) as container:
             _keep_liboqs(client, container, compiled)
@@ -74,13 +79,57 @@ def base(client: docker.DockerClient, arch: str) -> str:
         if exists(client, image):
             return image
         if not toolbox.system_tar(arch).exists():
-            with contextlib.suppress(*engine.FAULTS):
-                client.api.pull(BASE, platform=f"linux/{arch}")
-            with contextlib.suppress(docker.errors.ImageNotFound):
-                if (pulled := client.api.inspect_image(BASE))["Architecture"] == arch:
-                    return pulled["Id"]
+            refusal = _pull(client, arch)
+            if pulled := _pulled(client, arch):
+                return pulled
+            cause = f"{BASE} could not be pulled for {arch} ({refusal or 'the engine gave another platform'})."
+            if obstacle := toolbox.bootstrap_obstacle():
+                raise Unavailable(
+                    f"{cause} Check the engine's network, proxy and DNS; at Docker Hub's rate limit, `docker login`. "
+                    f"The way round is closed too: {obstacle}."
+                )
+            print(f"Toolbox: {cause} Going on without it.", file=sys.stderr, flush=True)
         with toolbox.bootstrap(arch).open("rb") as tar:
             import_tar(client, tar, image, arch)
+    return image
+
+
+def _pull(client: docker.DockerClient, arch: str) -> str | None:
+    """Why the pull failed, if it did. The engine gets the user's Docker Hub login only if the Hub asks for one."""
+
+    def attempt(login: dict[str, str]) -> str | None:
+        try:
+            events = list(client.api.pull(BASE, platform=f"linux/{arch}", auth_config=login, stream=True, decode=True))
+        except engine.FAULTS as error:
+            return str(getattr(error, "explanation", None) or error)
+        return next((event["error"] for event in events if "error" in event), None)
+
+    refusal = attempt({})
+    if not refusal or not re.search("toomanyrequests|rate limit|unauthorized", refusal, re.IGNORECASE):
+        return refusal
+    try:
+        login = docker.auth.load_config().resolve_authconfig()
+    except (docker.errors.DockerException, docker.credentials.StoreError) as error:
+        return f"{refusal}; and your Docker login cannot be read: {error}"
+    return attempt(login) if login else refusal
+
+
+def _pulled(client: docker.DockerClient, arch: str) -> str | None:
+    """An image that is BASE for `arch` and no other platform, if the engine has that."""
+    if not exists(client, BASE):
+        return None
+    found = client.api.inspect_image(BASE)
+    if found["Architecture"] == arch == toolbox.debian_arch(client.info()["Architecture"]):
+        return found["Id"]
+    # In containerd's store one id stands for every platform, and a build would take the engine's own.
+    image = f"pqlab-toolbox:base-{found['Id'][-12:]}-{arch}"
+    if not exists(client, image):
+        try:
+            with stopped(client, BASE, platform=f"linux/{arch}") as container:
+                files = b"".join(client.api.export(container))
+        except docker.errors.NotFound:
+            return None
+        import_tar(client, io.BytesIO(files), image, arch)
     return image
 
 
@@ -126,7 +175,7 @@ def _keep_liboqs(client: docker.DockerClient, container: str, tar: Path) -> None
 
 def oqsprovider(client: docker.DockerClient, image: str, arch: str) -> bytes:
     """The module that an image holds. The image is never run."""
-    libraries = ("lib", "lib64", f"lib/{'aarch64' if arch == 'arm64' else 'x86_64'}-linux-gnu")
+    libraries = ("lib", "lib64", f"lib/{toolbox.MACHINES[arch]}-linux-gnu")
     with stopped(client, image) as container:
         for path in (f"{top}/{lib}/ossl-modules/oqsprovider.so" for top in MODULE_FOLDERS for lib in libraries):
             with contextlib.suppress(docker.errors.NotFound):

@@ -2,6 +2,7 @@
 
 import contextlib
 import platform
+import secrets
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from pqlab.hosts import owner, toolbox
 from pqlab.hosts.agents import agents
 from pqlab.hosts.base import Host
 from pqlab.hosts.endpoint import AGENT, Endpoint
+
+# Binder's users share a machine's cores but no lock, so each starts from a core of their own.
+_OFFSET = secrets.randbelow(1 << 16)
 
 
 def in_toolbox() -> bool:
@@ -37,7 +41,10 @@ class InsideHost(Host):
 
     @contextlib.contextmanager
     def _agent(self, role: str, index: int, count: int) -> Iterator[Endpoint]:
-        with owner.scratch() as tmp, agents([role], lambda _: [*AGENT, str(tmp)], self.cores, index, count) as (end,):
+        with (
+            owner.scratch() as tmp,
+            agents([role], lambda _: [*AGENT, str(tmp)], self.cores, index, count, _OFFSET) as (end,),
+        ):
             end.interface = "lo"
             yield end
 

@@ -124,7 +124,10 @@ class LocalHost(Host):
         system, liboqs, lab = self._parts(full)
 
         def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
-            return member.replace(uid=0, gid=0, uname="", gname="", mode=member.mode | 0o444, deep=False)
+            member.uid = member.gid = 0
+            member.uname = member.gname = ""
+            member.mode |= 0o444
+            return member
 
         with tarfile.open(fileobj=file, mode="w|") as archive:
             archive.add(system, ".", filter=lambda member: None if member.name.startswith("./opt/") else plain(member))

@@ -1,15 +1,11 @@
 """Which OpenSSL providers an endpoint loads, and what they offer to TLS."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pqlab import algorithms
 from pqlab.errors import HostError
-
-if TYPE_CHECKING:
-    from pqlab.hosts import Endpoint
+from pqlab.hosts.endpoint import Endpoint
 
 CONFIG = "/opt/pqlab/etc/openssl.cnf"
 _WITH_MODULE = """\

@@ -32,12 +32,7 @@ class SplitHost(Host):
                 f"Give host {server.name} an `address` in the hosts file, by which {client.name} reaches it."
             )
         self.can_capture = self.can_tunnel = client.can_capture and server.can_capture
-        self.cautions = [
-            f"Docker Desktop on {host.name} ends TCP on that machine and opens it anew, which distorts the times to "
-            "another. Use a Linux engine for figures that you publish."
-            for host in (client, server)
-            if "Docker Desktop" in host.info["OperatingSystem"]
-        ]
+        self.cautions = [host.proxy_caution() for host in (client, server) if host.traits.in_vm or host.traits.rootless]
 
     @property
     def extended(self) -> bool:
@@ -64,6 +59,9 @@ class SplitHost(Host):
 
     def _single(self, full: bool, network: bool) -> contextlib.AbstractContextManager[Endpoint]:
         return self.client._single(self.client._provide(full), network)
+
+    def _counting(self, full: bool) -> contextlib.AbstractContextManager[Endpoint]:
+        return self.client._counting(self.client._provide(full))
 
     @contextlib.contextmanager
     def _pair(self, full: bool, ports: int, tunnel: bool) -> Iterator[tuple[Endpoint, Endpoint]]:

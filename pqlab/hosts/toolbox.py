@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import platform
 import re
 import shutil
 import ssl
@@ -22,6 +23,7 @@ from pqlab.errors import HostError, Unavailable
 from pqlab.hosts import owner
 
 ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 STOCK_ARCHIVE = ("http://deb.debian.org/", "https://deb.debian.org/")
 
 
@@ -31,7 +33,7 @@ def debian_arch(machine: str) -> str:
     return ARCHITECTURES[machine]
 
 
-def _sources() -> list[Path]:
+def sources() -> list[Path]:
     """The toolbox's own files. Each optional stage in stages/ is built and named apart."""
     files = (path.relative_to(paths.ENVIRONMENTS) for path in paths.ENVIRONMENTS.rglob("*") if path.is_file())
     own = (path for path in files if path.parts[0] != "stages")
@@ -40,16 +42,20 @@ def _sources() -> list[Path]:
 
 @functools.cache
 def digest() -> str:
+    """Names a build in the cache, by every byte of its sources."""
     total = hashlib.sha256()
-    for path in _sources():
+    for path in sources():
         total.update(path.as_posix().encode() + (paths.ENVIRONMENTS / path).read_bytes())
     return total.hexdigest()[:12]
 
 
+def stage_text(stage: str) -> str:
+    return (paths.ENVIRONMENTS / "install.sh").read_text().partition(f"\n{stage}() {{")[2].partition("\n}\n\n")[0]
+
+
 def stage_name(stage: str, *variant: str) -> str:
     """Names a stage of install.sh by its text, so that a change to our C does not compile liboqs again."""
-    text = (paths.ENVIRONMENTS / "install.sh").read_text().partition(f"\n{stage}() {{")[2].partition("\n}\n\n")[0]
-    return "-".join([stage, hashlib.sha256(text.encode()).hexdigest()[:12], *variant])
+    return "-".join([stage, hashlib.sha256(stage_text(stage).encode()).hexdigest()[:12], *variant])
 
 
 def liboqs_set(full: bool) -> str:
@@ -106,7 +112,7 @@ def context(liboqs: Path | None = None) -> Iterator[Path]:
     import certifi
 
     with owner.scratch() as folder:
-        for path in _sources():
+        for path in sources():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(paths.ENVIRONMENTS / path, folder / path)
         bundle = os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile or certifi.where()
@@ -124,12 +130,12 @@ def mirrors() -> dict[str, str]:
         return said.partition("\n")[0]
 
     cargo = Path(os.environ.get("CARGO_HOME", "~/.cargo")).expanduser() / "config.toml"
-    sources = tomllib.loads(cargo.read_text()).get("source", {}) if cargo.exists() else {}
+    registries = tomllib.loads(cargo.read_text()).get("source", {}) if cargo.exists() else {}
     debian = ask("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian")
     found = {
         "DEBIAN_MIRROR": debian if debian.startswith("http") and not debian.startswith(STOCK_ARCHIVE) else "",
         "PIP_INDEX_URL": ask(sys.executable, "-m", "pip", "config", "get", "global.index-url"),
-        "CARGO_MIRROR": sources.get(sources.get("crates-io", {}).get("replace-with"), {}).get("registry", ""),
+        "CARGO_MIRROR": registries.get(registries.get("crates-io", {}).get("replace-with"), {}).get("registry", ""),
     }
     chosen = {key: os.environ.get(key) or value for key, value in found.items()}
     # A password would stay in the toolbox, which people share.
@@ -199,14 +205,23 @@ def bootstrap(arch: str) -> Path:
     tar = system_tar(arch)
     with building(tar.name):
         if not tar.exists():
-            if obstacle := bootstrap_obstacle():
-                raise Unavailable(f"The toolbox cannot be built here: {obstacle}.")
-            with context() as folder, making(tar) as partial:
-                (folder / "tmp").mkdir()
-                (folder / "tmp").chmod(0o1777)
-                # As root, mmdebstrap's mounts and processes end with these namespaces, however it is stopped.
-                private = ["unshare", "--mount-proc", "--pid", "--kill-child"] if os.getuid() == 0 else []
-                command: list[str | Path] = [*private, "sh", "bootstrap.sh", arch, partial]
-                env = os.environ | mirrors() | {"TMPDIR": str(folder / "tmp")}
-                build_step("installing Debian 13 (about 90 s)", command, folder, env)
+            run_bootstrap(arch, tar)
     return tar
+
+
+def run_bootstrap(arch: str, tar: Path, bare: bool = False) -> None:
+    """With `bare`, only what Debian's own image holds."""
+    if obstacle := bootstrap_obstacle():
+        raise Unavailable(f"The toolbox cannot be built here: {obstacle}.")
+    foreign = arch != debian_arch(platform.machine())
+    if foreign and not Path(f"/proc/sys/fs/binfmt_misc/qemu-{MACHINES[arch]}").exists():
+        raise Unavailable(f"Building for {arch} here needs its emulator: `sudo apt install qemu-user-static`.")
+    with context() as folder, making(tar) as partial:
+        (folder / "tmp").mkdir()
+        (folder / "tmp").chmod(0o1777)
+        # As root, mmdebstrap's mounts and processes end with these namespaces, however it is stopped.
+        private = ["unshare", "--mount-proc", "--pid", "--kill-child"] if os.getuid() == 0 else []
+        command: list[str | Path] = [*private, "sh", "bootstrap.sh", arch, partial, "bare" if bare else "whole"]
+        env = os.environ | mirrors() | {"TMPDIR": str(folder / "tmp")}
+        what = f"for {arch}, under emulation (about 15 minutes)" if foreign else "(about 2 minutes)"
+        build_step(f"installing Debian 13 {what}", command, folder, env)
