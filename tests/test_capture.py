@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import random
 import re
 import warnings
@@ -243,13 +244,21 @@ SHAPES = {
     "two sections": lambda p: pcaps.pcapng([(1, p[:40])]) + pcaps.pcapng([(101, p[40:])], ">"),
     "shuffled": lambda p: pcaps.pcap(random.Random(1).sample(p, len(p))),
     "ICMP errors": lambda p: pcaps.pcap(later(p, -1000, pcaps.icmp_error) + p),
-    "fragments": lambda p: pcaps.pcap([(time, part) for time, ip in p for part in list(pcaps.fragments(ip))[::-1]]),
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_shape_of_the_file_changes_nothing(read, both, plain, shape):
     same(read(SHAPES[shape](both)), plain)
+
+
+def test_each_fragment_counts_as_a_packet(read, both, plain):
+    parts = [(time, part) for time, ip in both for part in list(pcaps.fragments(ip))[::-1]]
+    rows = read(pcaps.pcap(parts))
+    same(rows, plain, ignore=["_packets", "_wire_bytes"])
+    sent = [ip for _, ip in connection(both, plain.iloc[0]) if pcaps.ports(ip)[0] == plain.server_port[0]]
+    pieces = [part for ip in sent for part in pcaps.fragments(ip)]
+    assert (rows.server_packets[0], rows.server_wire_bytes[0]) == (len(pieces), sum(map(len, pieces)))
 
 
 def test_ipv6_other_ports_and_microseconds(read, both):
@@ -358,13 +367,17 @@ def test_key_logs_as_users_save_them(read, both, web, keys):
 def test_many_pieces_give_the_same_rows(made, box):
     box.put("whole", made / "web.pcapng")
     box.put("whole.keys", made / "web.keys")
-    script = "import capture; capture.PIECE_CONNECTIONS = %d; capture.main('whole', 'rows', 'whole.keys')"
+    script = (
+        "from capture import main, reducer; reducer.PIECE_CONNECTIONS = %d; main.main('whole', 'rows', 'whole.keys')"
+    )
     results = []
     for size in (3, 100):
-        said = box.run(["python3", "-Bc", script % size], env={"PYTHONPATH": "/opt/pqlab/tools"}).stdout
-        results.append((re.search(r'"pieces": (\d+)', said)[1], sorted(box.get("rows").splitlines())))
-    assert [pieces for pieces, _ in results] == ["3", "1"]
-    assert results[0][1] == results[1][1]
+        said = box.run(["python3", "-BPc", script % size], env={"PYTHONPATH": "/opt/pqlab/tools"}).stdout
+        report = json.loads(said)
+        rows = pd.read_csv(io.BytesIO(box.get("rows")), names=list(report["columns"]))
+        results.append((report["pieces"], rows.sort_values("first_ns", ignore_index=True).sort_index(axis="columns")))
+    assert [pieces for pieces, _ in results] == [3, 1]
+    same(results[0][1], results[1][1])
 
 
 def test_each_bad_input_has_its_own_message(read, both, keys, tmp_path):

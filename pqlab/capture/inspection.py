@@ -21,7 +21,7 @@ def inspect(
     keep: File | None = None,
     host: str | Host | None = None,
 ) -> pd.DataFrame:
-    """One row for each packet of a connection, as pyshark reads it, up to `limit` packets.
+    """One row for each packet of a connection, as Wireshark reads it, up to `limit` packets.
 
     `connection` is a row number of `analyze`'s table. An OpenVPN connection ends with its first data packet.
     `keep` names a folder for connection.pcap and connection.keys, which hold those packets and their secrets only.
@@ -34,7 +34,8 @@ def inspect(
     kept = [Path(keep).expanduser() / name for name in ("connection.pcap", "connection.keys")] if keep else []
     if any(file.exists() and given and file.samefile(given) for file in kept for given in (path, keys)):
         raise InputError(f"keep={keep!r} would overwrite the files that are being read. Name another folder.")
-    with hosts.get(host).single() as box:
+    chosen = hosts.get(host)
+    with chosen.exclusive(), chosen.single() as box:
         rows = examine(box, path, keys)
         if not -len(rows) <= connection < len(rows):
             raise InputError(f"{path.name} has {len(rows)} connections, counted from 0: there is no {connection}.")

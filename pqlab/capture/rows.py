@@ -2,67 +2,42 @@
 
 import io
 import json
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from pqlab import algorithms
+from pqlab import algorithms, schema
 from pqlab.errors import HostError, InputError
 from pqlab.hosts import Endpoint
 
 TOOLS = "/opt/pqlab/tools"
 TIMEOUT_S = 6 * 3600
-
-
-def _both(*names: str) -> list[str]:
-    return [f"{side}_{name}" for name in names for side in ("client", "server")]
-
-
-LEADING = ["layer", "status", "group", "signature"]
-OWN = {
-    "https": [
-        *("tcp_ms", "tcp_to_tls_ms", "handshake_ms", "tls_to_app_ms", "response_ms", "total_ms", "last_byte_ms"),
-        *("http_status", "response_bytes"),
-    ],
-    "vpn": [
-        *("establish_ms", "handshake_ms", "finished_ms", "push_reply_ms", "round_trips"),
-        *(*_both("round_trips"), "control_channel"),
-    ],
-}
-TRAILING = [
-    *_both("packets", "bytes", "wire_bytes", "retransmissions", "hello_bytes", "share_bytes"),
-    *("group_code", "tls_version", "cipher", "hello_retry", "decrypted", "transport", "started_at_s"),
-    *(*_both("port", "address"), "error"),
-]
-TEXT = ["layer", "status", "error", "random", "session", "tls_version", "cipher", "control_channel", "transport"]
-TEXT += _both("address")
-SIGNATURES = {
-    0x0403: "ECDSA-P256",
-    0x0503: "ECDSA-P384",
-    0x0603: "ECDSA-P521",
-    0x0807: "Ed25519",
-    0x0808: "Ed448",
-    0x0904: "ML-DSA-44",
-    0x0905: "ML-DSA-65",
-    0x0906: "ML-DSA-87",
-}
-RSA_SCHEMES = {0x0201, 0x0401, 0x0501, 0x0601, 0x0804, 0x0805, 0x0806, 0x0809, 0x080A, 0x080B}
+TYPES = {"str": "str", "bool": "boolean"}
+# What the reducer says beyond the schema, for naming algorithms, finding twins and wording warnings.
+WORKING = ("first_ns", "last_ns", "interface", "random", "session", "signature_code", "signature_bytes", "encrypted")
+FLAGS = ("resumed", "hello_retry", "decrypted", "partly_decrypted")
 
 
 def reduce(endpoint: Endpoint, name: str, keylog: str | None = None, *, layer: str | None = None) -> pd.DataFrame:
     """One row for each connection in the endpoint's capture `name`, in order of their start.
 
-    `keylog` is a file in the endpoint too. `layer`, "vpn" or "https", keeps only that protocol's rows, and gives
-    its columns even if there is none.
+    `keylog` is a file in the endpoint too. `layer` keeps only that protocol's rows, and gives its columns even if
+    there is none. SSH rows also have `encrypted`: [sender, ms since the SYN, bytes] for each segment after NEWKEYS.
     """
     rows, report = read(endpoint, name, keylog, layer)
     if "refused" in report:
         raise InputError(f"{name} {report['refused']}")
-    return tidy(rows, layer).drop(columns=_both("address"))
+    table = tidy(rows, layer).drop(columns=["client_address", "server_address"])
+    if layer == "ssh" or rows["layer"].eq("ssh").any():
+        table["encrypted"] = [json.loads(text) if isinstance(text, str) else [] for text in rows["encrypted"]]
+    return table
 
 
 def run_tool(endpoint: Endpoint, tool: str, *arguments: str) -> dict[str, Any]:
-    command = ["python3", "-B", f"{TOOLS}/{tool}.py", *arguments]
+    """`tool` is "capture", "capture_inspect" or "capture_bench"."""
+    module = "capture." + (tool.partition("_")[2] or "main")
+    command = ["env", f"PYTHONPATH={TOOLS}", "python3", "-BPm", module, *arguments]
     done = endpoint.run(command, timeout=TIMEOUT_S, check=False, cpus=endpoint.cpus + endpoint.spare_cpus)
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or ["it was killed"])[-1]
@@ -77,8 +52,7 @@ def read(
     report = run_tool(endpoint, "capture", name, "connections.csv", keylog or "")
     if "refused" in report:
         return pd.DataFrame(), report
-    types = dict.fromkeys(TEXT, "str") | dict.fromkeys(["hello_retry", "decrypted"], "boolean")
-    rows = pd.read_csv(io.BytesIO(endpoint.get("connections.csv")), dtype=types)
+    rows = _parse(endpoint.get("connections.csv"), report["columns"])
     rows = rows.sort_values(["first_ns", "client_port"], kind="stable")
 
     # A SYN that led to nothing is an attempt at whatever its server speaks to others.
@@ -86,7 +60,8 @@ def read(
     rows["layer"] = rows["layer"].fillna(spoken)
     if layer:
         rows["layer"] = rows["layer"].fillna(layer)
-    rows = rows[rows["layer"].isin([layer] if layer else list(OWN))]
+    report["skipped"]["silent"] = report["skipped"].get("silent", 0) + int(rows["layer"].isna().sum())
+    rows = rows[rows["layer"].eq(layer) if layer else rows["layer"].notna()]
 
     # Behind address translation, two interfaces show one connection under two addresses.
     earlier = rows.groupby(rows["session"].fillna(rows["random"]))[["interface", "first_ns"]].shift()
@@ -94,22 +69,38 @@ def read(
     return rows[~twins].reset_index(drop=True), report
 
 
+def _parse(text: bytes, written: dict[str, str]) -> pd.DataFrame:
+    """The reducer writes only the columns that it met. The others are added, empty."""
+    types = {name: TYPES[kind] for name, kind in written.items() if kind in TYPES}
+    rows = pd.DataFrame()
+    if text:
+        rows = pd.read_csv(io.BytesIO(text), names=list(written), dtype=types, keep_default_na=False, na_values=[""])
+    rows = rows.reindex(columns=list(dict.fromkeys([*_columns(list(schema.CAPTURED)), *WORKING, *FLAGS])))
+    rows = rows.astype({name: object for name in ("layer", "group", "signature", "session") if name not in written})
+    return rows.assign(**{name: rows[name].astype("boolean").fillna(False).astype(bool) for name in FLAGS})
+
+
+def _columns(layers: list[str]) -> list[str]:
+    own = [column for layer in layers for column in schema.CAPTURED[layer]]
+    return list(dict.fromkeys([*schema.CAPTURED_FIRST, *own, *schema.CAPTURED_LAST]))
+
+
 def tidy(rows: pd.DataFrame, layer: str | None = None) -> pd.DataFrame:
+    """The columns that the schema lists for these rows' layers. SSH names its algorithms; TLS gives code points."""
+    rows = rows.reset_index(drop=True)
     rows = rows.assign(
-        group=_named(rows, _group, "group_code", "client_share_bytes", "server_share_bytes"),
-        signature=_named(rows, _signature, "signature_code", "signature_bytes"),
+        group=_named(rows, _group, "group_code", "client_share_bytes", "server_share_bytes").fillna(rows["group"]),
+        signature=_named(rows, _signature, "signature_code", "signature_bytes").fillna(rows["signature"]),
         started_at_s=rows["first_ns"] / 1e9,
         error=rows["error"].fillna(""),
-        hello_retry=rows["hello_retry"].fillna(False).astype(bool),
-        decrypted=rows["decrypted"].astype(bool),
     )
-    rows.loc[rows["status"] != "ok", [column for column in rows if column.endswith("_ms")]] = float("nan")
-    layers = [layer] if layer else list(rows["layer"].unique()) or list(OWN)
-    own = [column for each in layers for column in OWN[each]]
-    return rows[list(dict.fromkeys(LEADING + own + TRAILING))].reset_index(drop=True)
+    rows = rows[_columns([layer] if layer else list(rows["layer"].unique()) or list(schema.CAPTURED))]
+    times = [name for name in rows if schema.unit(name) == "ms"]
+    kept = ["connect_ms"]  # it says how much of a timeout was spent before the handshake
+    return rows.assign(**{name: rows[name].where(rows["status"] == "ok") for name in times if name not in kept})
 
 
-def _named(rows: pd.DataFrame, name: Any, *columns: str) -> pd.Series:
+def _named(rows: pd.DataFrame, name: Callable[..., str], *columns: str) -> pd.Series:
     keys = list(rows[list(columns)].astype(float).fillna(-1).astype(int).itertuples(index=False, name=None))
     names = {key: name(*key) for key in set(keys) if key[0] >= 0}
     return pd.Series([names.get(key) for key in keys], index=rows.index, dtype="str").where(rows[columns[0]].notna())
@@ -124,6 +115,4 @@ def _group(code: int, client_share: int, server_share: int) -> str:
 
 
 def _signature(code: int, size: int) -> str:
-    if code in RSA_SCHEMES:
-        return f"RSA-{size * 8}" if size > 0 else "RSA"
-    return SIGNATURES.get(code, f"{code:#06x}")
+    return algorithms.signature_by_code(code, max(size, 0)) or f"{code:#06x}"

@@ -2,11 +2,14 @@
 
 import struct
 
-from capture_flows import Packet, sent_after
-from capture_tls import CLIENT, DATA, SERVER, Record, Row, Tls, ms
+from capture.flows import Packet, sent_after
+from capture.tls import DATA, Record, Tls
+from capture.traffic import CLIENT, SERVER, Row, ms
 
 CONTROL, ACKNOWLEDGE, DATA_V1, RESET_CLIENT, RESET_SERVER, DATA_V2, RESET_CLIENT_V3, CONTROL_WKC = range(4, 12)
 HMAC_SIZES = (16, 20, 28, 32, 48, 64)
+CRYPT_RESETS = range(54, 80)  # the size of an encrypted hard reset: bare, or with options
+SMALLEST_WRAPPED_KEY = 290
 
 
 def hard_reset(data: bytes) -> tuple[str, int] | None:
@@ -16,12 +19,20 @@ def hard_reset(data: bytes) -> tuple[str, int] | None:
     if data[0] == RESET_CLIENT << 3 and data[-5:] == bytes(5):  # no ACKs, message 0
         if len(data) == 14:
             return "plain", 9
-        if len(data) - 22 in HMAC_SIZES and data[-13:-10] == bytes(3):  # a small replay counter
+        if len(data) - 22 in HMAC_SIZES and any(data[-13:-9]):  # the replay counter starts above 0
             return "tls-auth", len(data) - 5
-    sized = len(data) == 54 if data[0] == RESET_CLIENT << 3 else len(data) > 300
-    if sized and data[9:12] in (bytes(3), b"\x0f\0\0") and data[12]:
+    if data[0] == RESET_CLIENT_V3 << 3:  # the client's wrapped key follows, and ends with its own size
+        wrapped = int.from_bytes(data[-2:])
+        return ("tls-crypt", 0) if wrapped >= SMALLEST_WRAPPED_KEY and len(data) - wrapped in CRYPT_RESETS else None
+    # Some clients keep flags in the replay counter's upper half.
+    if len(data) == CRYPT_RESETS[0] and data[11] == 0 and data[12] and (data[9:11] == bytes(2) or data[12] <= 16):
         return "tls-crypt", 0
     return None
+
+
+def server_reset(data: bytes) -> bool:
+    """A server's first packet, plain or with tls-auth, ends with one ACK of message 0, a session id and message 0."""
+    return len(data) >= 26 and data[0] == RESET_SERVER << 3 and data[-17:-12] + data[-4:] == b"\1" + bytes(8)
 
 
 def under_way(data: bytes) -> bool:
@@ -135,10 +146,15 @@ class Vpn:
             "server_round_trips": len(set(trips[SERVER].values())),
         }
 
+    @property
+    def answered(self) -> bool:
+        """Whether the client went beyond its hard reset, which it does only once the server has answered."""
+        return self._controls[CLIENT] > 0
+
     def _push_reply(self, finished: Record) -> list[Record]:
         """After the handshake a server sends tickets, its key material, and last of all PUSH_REPLY."""
         records = [r for r in self.tls.sealed(SERVER) if r.kind == DATA and r.begun >= finished.done]
-        if self.tls.decrypted:
+        if self.tls.decrypted and not self.tls.partly_decrypted:
             records = [record for record in records if not (record.inside and record.inside.messages)]
         elif len(records) > 1 and records[0].length == records[1].length:
             records = records[2:]

@@ -1,6 +1,8 @@
 """The phases of a TLS connection and of the first HTTP request on it."""
 
-from capture_tls import CLIENT, DATA, SERVER, Record, Row, Tls, ms, numbers
+from capture.tls import DATA, TLS13, Record, Tls
+from capture.traffic import CLIENT, SERVER, Row, ms
+from capture.tshark import numbers
 
 H2_DATA, H2_HEADERS, H2_END_STREAM = 0, 1, 1
 
@@ -12,15 +14,12 @@ def phases(tls: Tls, syn: int | None, syn_ack: int | None) -> tuple[Row, str]:
         return row, "the ServerHello"
     finished = tls.finished()
     if finished is None:
-        # A Finished that shares its record or is padded cannot be timed without keys; an answer shows that it came.
-        sealed = tls.sealed(CLIENT)
-        replies = [r for r in tls.sealed(SERVER) if sealed and r.begun > sealed[0].done and not tls.alert_sized(r)]
-        return row, "" if replies and not tls.decrypted and not tls.alert() else "the client's Finished"
+        return row, "the client's Finished"
     row["handshake_ms"] = ms(tls.hello_at, finished.done)
 
     requests = [r for r in tls.sent(CLIENT) if r.inside and (r.inside.method or r.inside.h2_method)]
     if not requests:
-        return row, "the server's acceptance" if tls.alert() else ""
+        return row, "the server's acceptance" if tls.refused() else ""
     request = requests[0]
     row["tls_to_app_ms"] = ms(finished.done, request.done)
     replies = [record for record in tls.sent(SERVER) if _carries_data(tls, record)]
@@ -73,7 +72,7 @@ def _http1(tls: Tls, request: Record, replies: list[Record]) -> tuple[list[Recor
 
 def _overhead(tls: Tls) -> int:
     """What encryption adds to a record, at least. Before TLS 1.3, the 16 bytes of Finished show it."""
-    if tls.version >= 0x0304:
+    if tls.version >= TLS13:
         return 9 if tls.suite == 0x1305 else 17
     return min(tls.sealed(CLIENT)[0].length - 16, 24)
 

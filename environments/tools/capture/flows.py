@@ -15,29 +15,30 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-from capture_file import Capture
+from capture.file import Capture
+from capture.links import TUNNEL_HEADER, TUNNEL_PORTS, TUNNEL_PROTOCOLS, enclosed, network
 
 TCP, UDP = 6, 17
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 MS = 10**6
 BUCKETS = 128
 KEY = 38  # protocol, size of an address, then both addresses with their ports
-ENTRY = struct.Struct(f">{KEY}sQQIBBIIHIIHI")
-FIELDS = struct.Struct(f">{KEY}xQQIBBIIHIIHI")
+ENTRY = struct.Struct(f">{KEY}sQQIHHBBIIHIIHI")
+FIELDS = struct.Struct(f">{KEY}xQQIHHBBIIHIIHI")
 REBUILT = 1 << 62  # marks a position in the file of datagrams that were rebuilt from fragments
-
-IP_TYPES = (b"\x08\x00", b"\x86\xdd")
-VLAN_TYPES = (b"\x81\x00", b"\x88\xa8", b"\x91\x00")
-# Link type: where its EtherType is, and where its header ends. Ethernet, then Linux cooked v1 and v2.
-TYPED_LINKS = {1: (12, 14), 113: (14, 16), 276: (0, 20)}
-# Link type: size of the header. BSD loopback and raw IP.
-BARE_LINKS = {0: 4, 108: 4, 12: 0, 14: 0, 101: 0, 228: 0, 229: 0}
+AH, COOKED_2 = 51, 276
+CHATTER_PROTOCOLS = {1, 2, 58, 59, 89, 103, 112}  # ICMP, with the packets that it quotes; multicast and routing
+PROTOCOL_NAMES = {47: "GRE without IP", 50: "IPsec ESP", 132: "SCTP"}
+INCOMPLETE = "fragments of incomplete datagrams"
+DEEPEST_TUNNEL = 8
 
 
 class Packet(NamedTuple):
     time: int
     position: int  # of the IP header
     interface: int
+    fragments: int  # how many IP packets carried it
+    fragment_headers: int  # what they added
     side: int  # which of the flow's two ends sent it
     flags: int
     seq: int
@@ -60,7 +61,7 @@ class Flows:
 
     def __init__(self, capture: Capture, scratch: Path) -> None:
         self.frames = self.duplicates = self.snapped = self.last_time = 0
-        self.unknown_links: Counter[int] = Counter()
+        self.unread: Counter[str] = Counter()  # packets, by what they are
         self._fragments: dict[bytes, tuple[int, dict[int, bytes], list[int]]] = {}
         self._paths = [scratch / f"index{number}" for number in range(BUCKETS)]
         self._source = capture.path.open("rb", buffering=0)
@@ -69,28 +70,24 @@ class Flows:
             self._buckets = [stack.enter_context(path.open("wb", buffering=1 << 16)) for path in self._paths]
             for time, interface, link, position, data in capture.frames():
                 self.frames += 1
-                if link in TYPED_LINKS:
-                    at, start = TYPED_LINKS[link]
-                    kind = data[at : at + 2]
-                    while kind in VLAN_TYPES:
-                        kind, start = data[start + 2 : start + 4], start + 4
-                    if kind == b"\x88\x64" and data[start + 6 : start + 8] in (b"\0\x21", b"\0\x57"):  # PPPoE
-                        start += 8
-                    elif kind not in IP_TYPES:
-                        continue
-                    if link == 276:  # the `any` device names the real interface in each frame
-                        interface = crc32(data[4:8], interface)
-                elif link in BARE_LINKS:
-                    start = BARE_LINKS[link]
-                else:
-                    self.unknown_links[link] += 1
+                start = network(link, data)
+                if isinstance(start, str):
+                    if start:
+                        self.unread[start] += 1
                     continue
+                if link == COOKED_2:  # the `any` device names the real interface in each frame
+                    interface = crc32(data[4:8], interface)
                 try:
                     self._index(time, interface, position + start, data[start:])
                 except (struct.error, IndexError):  # cut inside its headers
                     self.snapped += 1
+        for key in list(self._fragments):
+            self._abandon(key)
 
-    def _index(self, time: int, interface: int, position: int, ip: bytes) -> None:
+    def _index(
+        self, time: int, interface: int, position: int, ip: bytes, carriers: tuple[int, int] = (1, 0), depth: int = 0
+    ) -> None:
+        """`carriers` is the number of fragments that the packet came in, and the size of their further headers."""
         version = ip[0] >> 4
         if version == 4:
             total, ip_id, fragment, protocol = struct.unpack_from(">2xHHHxB", ip)
@@ -113,13 +110,19 @@ class Flows:
                 return self._fragment(time, interface, ip[at + 4 : at + 8] + ip[8:40], header, *piece)
         else:
             return None
+        if protocol == AH:
+            protocol, at = ip[at], at + 8 + ip[at + 1] * 4
+        if protocol != TCP and depth < DEEPEST_TUNNEL and (inner := _tunnelled(ip, protocol, at, total)):
+            return self._index(time, interface, position + inner, ip[inner:total], depth=depth + 1)
         if protocol == TCP:
             seq, ack, size, flags, window = struct.unpack_from(">IIBBH", ip, at + 4)
             headers, checksum_end = at + (size >> 4) * 4, at + 18
         elif protocol == UDP:
             seq = ack = flags = window = 0
             headers = checksum_end = at + 8
-        else:  # ICMP errors end here, with the packets that they quote
+        else:
+            if protocol not in CHATTER_PROTOCOLS:
+                self.unread[PROTOCOL_NAMES.get(protocol, f"IP protocol {protocol}")] += 1
             return None
         if headers > total or len(target) < 4 or not 0 <= time < 1 << 63:
             return None
@@ -130,15 +133,14 @@ class Flows:
         side = one > other
         key = bytes((protocol, len(source))) + (other + one if side else one + other)
         digest = crc32(ip[checksum_end:total], window)
-        self._buckets[crc32(key) % BUCKETS].write(
-            ENTRY.pack(key, time, position, interface, side, flags, seq, ack, headers, length, captured, ip_id, digest)
-        )
+        fields = (side, flags, seq, ack, headers, length, captured, ip_id, digest)
+        self._buckets[crc32(key) % BUCKETS].write(ENTRY.pack(key, time, position, interface, *carriers, *fields))
         return None
 
     def _fragment(self, time: int, interface: int, key: bytes, header: bytes, at: int, more: bool, data: bytes) -> None:
-        """A datagram counts once, at the time of its last fragment."""
+        """A datagram is seen at the time of its last fragment."""
         if key in self._fragments and abs(time - self._fragments[key][0]) > 1000 * MS:
-            del self._fragments[key]
+            self._abandon(key)
         _, pieces, end = self._fragments.setdefault(key, (time, {}, []))
         pieces[at] = data
         if not more:
@@ -146,12 +148,17 @@ class Flows:
         if end and sum(map(len, pieces.values())) == end[0] < 65516:
             del self._fragments[key]
             field, size = (2, end[0] + 20) if len(header) == 20 else (4, end[0])
+            count = len(pieces)
+            added = 20 * (count - 1) if len(header) == 20 else 48 * count - 40
             whole = header[:field] + size.to_bytes(2) + header[field + 2 :] + b"".join(map(pieces.pop, sorted(pieces)))
             position = self._rebuilt.tell()
             self._rebuilt.write(whole)
-            self._index(time, interface, REBUILT + position, whole)
+            self._index(time, interface, REBUILT + position, whole, (count, added))
         elif len(self._fragments) > 4096:
-            del self._fragments[next(iter(self._fragments))]
+            self._abandon(next(iter(self._fragments)))
+
+    def _abandon(self, key: bytes) -> None:
+        self.unread[INCOMPLETE] += len(self._fragments.pop(key)[1])
 
     def read(self, position: int, size: int) -> bytes:
         return os.pread((self._rebuilt if position >= REBUILT else self._source).fileno(), size, position % REBUILT)
@@ -180,7 +187,7 @@ class Flows:
         limit = 4096
         for entry in entries:
             packet = Packet._make(FIELDS.unpack(entry))
-            mark = packet[3:]
+            mark = packet[5:]
             if earlier := seen.get(mark):
                 window = 900 if earlier.interface != packet.interface else 100 if packet.ip_id else 2
                 if packet.time - earlier.time <= window * MS:
@@ -191,6 +198,14 @@ class Flows:
                 seen = {mark: old for mark, old in seen.items() if packet.time - old.time < 900 * MS}
                 limit = 4096 + 2 * len(seen)
             yield packet
+
+
+def _tunnelled(ip: bytes, protocol: int, at: int, total: int) -> int | None:
+    """Where the inner packet begins, if this one is a tunnel's."""
+    if protocol == UDP:
+        usual = ip[at : at + 2] in TUNNEL_PORTS or ip[at + 2 : at + 4] in TUNNEL_PORTS
+        return enclosed(ip, at + 8, total) if usual or TUNNEL_HEADER.match(ip, at + 8) else None
+    return enclosed(ip, at, total) if protocol in TUNNEL_PROTOCOLS else None
 
 
 def sent_after(packet: Packet, other: Packet) -> bool:

@@ -1,6 +1,7 @@
 """The toolbox's side of the capture benchmark.
 
-Usage: capture_bench.py repeat SEED SEED_KEYS COPIES CAPTURE KEYS | tshark CAPTURE KEYS | pyshark CAPTURE KEYS PACKETS
+Usage: python3 -m capture.bench, then one of
+    repeat SEED SEED_KEYS COPIES CAPTURE KEYS | tshark CAPTURE KEYS | pyshark CAPTURE KEYS PACKETS
 """
 
 import asyncio
@@ -13,8 +14,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from capture_file import Capture, pcap_header, pcap_packet
-from capture_keys import FIELDS, OPTIONS
+from capture.file import Capture, pcap_header, pcap_packet
+from capture.keys import FIELDS, OPTIONS
 
 ETHERNET = 1
 TRANSPORT_FIELDS = ["frame.time_epoch", "tcp.stream", "tcp.srcport", "tcp.flags", "tcp.len"]
@@ -39,8 +40,7 @@ def repeat(seed: str, seed_keys: str, copies: str, capture: str, keys: str) -> d
 def tshark(capture: str, keys: str) -> dict[str, Any]:
     """One pass over the whole file for the same fields, with the output thrown away."""
     command = ["tshark", "-n", "-r", capture, "-T", "fields"]
-    options = [f"tls.keylog_file:{keys}", "tcp.reassemble_out_of_order:TRUE", *OPTIONS]
-    command += [word for option in options for word in ("-o", option)]
+    command += ["-o", f"tls.keylog_file:{keys}", "-o", "tcp.reassemble_out_of_order:TRUE", *OPTIONS]
     command += [word for field in (*TRANSPORT_FIELDS, *FIELDS) for word in ("-e", field)]
     start = time.perf_counter()
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)

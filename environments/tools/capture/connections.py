@@ -1,15 +1,24 @@
 """Cuts a flow into connections, recognises their protocol by content, and puts TCP's bytes in order."""
 
 import heapq
+import re
 from collections.abc import Iterator
 
-from capture_flows import ACK, FIN, RST, SYN, TCP, Flow, Flows, Packet, sent_after
-from capture_https import phases
-from capture_tls import CLIENT, SERVER, Row, Tls, begins_hello, ms
-from capture_vpn import Vpn, hard_reset, under_way
+from capture.flows import ACK, FIN, RST, SYN, TCP, Flow, Flows, Packet, sent_after
+from capture.https import phases
+from capture.quic import LONGEST_ID, Quic, Sorter, known, long_header
+from capture.quic_paths import Stray
+from capture.ssh import BANNER, Ssh
+from capture.tls import HELLO_START, Tls, begins_hello
+from capture.traffic import CLIENT, ONE_WAY, SERVER, SIDES, Row, Skipped, Traffic, ms
+from capture.vpn import Vpn, hard_reset, server_reset, under_way
 
 WRAP = 1 << 32
 EARLY_PACKETS = 100  # TLS may follow a proxy's or a mail server's greeting, but not later than this
+TLS_RECORD = re.compile(rb"[\x14-\x17]\x03[\0-\x03]")
+SERVER_HELLO = re.compile(rb"\x16\x03[\0-\x03]..\x02\0", re.S)
+DTLS_RECORD = re.compile(rb"[\x14-\x17]\xfe[\xfd\xff]")
+GOOGLE_QUIC = re.compile(rb"(?:.|.{9})[QT]0\d\d", re.S)
 
 
 class Stream:
@@ -47,20 +56,21 @@ class Stream:
         return self.acknowledged > self.next + 1
 
 
-class Connection:
+class Connection(Traffic):
+    """A TCP connection, or an OpenVPN session over UDP."""
+
     def __init__(self, flows: Flows, flow: Flow, first: Packet) -> None:
-        self.flows, self.flow, self.first = flows, flow, first
-        self.last = first.time
-        self.client = first.side
+        super().__init__(flow, first)
+        self.flows = flows
         self.layer = ""
         self.tls = Tls()
         self.vpn: Vpn | None = None
+        self.ssh: Ssh | None = None
         self.syn: Packet | None = None
         self.syn_ack: Packet | None = None
         self.closed = ""
-        self.snapped = self.spoke = self.midway = False
-        self.counts = [[0, 0, 0, 0], [0, 0, 0, 0]]  # packets, payload, IP bytes, repeated SYNs
         self.streams: list[Stream] = []
+        self._repeated_syns = [0, 0]
         self._early: list[Packet] = []
         self._frames = [b"", b""]
 
@@ -69,7 +79,7 @@ class Connection:
             self.layer, self.vpn = "vpn", Vpn(data, packet.time, self.tls)
         sender = packet.side ^ self.client
         if self.vpn.add(sender, packet, data, packet.captured == packet.length):
-            self._count(sender, packet)
+            self.count(sender, packet)
         elif self.vpn.established is not None:
             self.last = packet.time
 
@@ -87,20 +97,61 @@ class Connection:
                 self._recognise(packet)
 
     def _recognise(self, packet: Packet) -> None:
-        data = self.flows.payload(packet)
-        self.spoke = True
+        first, data = packet, self.flows.payload(packet)
+        self._open(first, data)
+        # The first segments may be too short to tell by.
+        for earlier in reversed(self._early[-2 * HELLO_START : -1]):
+            adjoins = earlier.side == packet.side and (earlier.seq + earlier.length) % WRAP == first.seq
+            if not self.layer and adjoins and 0 < earlier.length < HELLO_START:
+                first, data = earlier, self.flows.payload(earlier) + data
+                self._open(first, data)
+
+    def _open(self, packet: Packet, data: bytes) -> None:
+        """Starts the protocol whose first message begins in this packet, if there is one."""
+        client = packet.side
         if begins_hello(data):
             self.layer = "https"
         elif hard_reset(reset := data[2 : 2 + int.from_bytes(data[:2])]):
             self.layer, self.vpn = "vpn", Vpn(reset, packet.time, self.tls)
+        elif BANNER.search(data, 0, 2000):
+            self.layer, self.ssh = "ssh", Ssh()
+            client = self._caller()
         else:
-            self.midway |= data[:3] in (b"\x17\3\3", b"\x16\3\3") or under_way(data[2:])
             return
-        self.client = packet.side
+        self.client = client
         self.streams = [Stream(packet.seq + bool(packet.flags & SYN)), Stream(packet.ack)]
+        if packet.side != client:
+            self.streams.reverse()
         for early in self._early:
             self._segment(early)
         self._early = []
+
+    def _caller(self) -> int:
+        """Either side may speak first in SSH. Without the SYNs, the client is taken to have the higher port."""
+        if self.syn:
+            return self.syn.side
+        if self.syn_ack:
+            return 1 - self.syn_ack.side
+        return max((0, 1), key=lambda side: self.flow.ends[side][1])
+
+    def skipped(self) -> Skipped | None:
+        """Why it has no row. One that never spoke has: it is an attempt if others speak to the same server."""
+        spoken = [packet for packet in self._early if packet.length]
+        if self.layer or (self.syn and not spoken):
+            return None
+        opened = self.syn or self.syn_ack
+        payloads = [self.flows.payload(packet) for packet in spoken[:10]]
+        greeted = any(SERVER_HELLO.match(data) for data in payloads)
+        ours = any(TLS_RECORD.match(data) or under_way(data[2:]) for data in payloads)
+        if len({packet.side for packet in self._early}) == 1 and (greeted or (opened and ours)):
+            return Skipped.ONE_WAY
+        if not opened:
+            return Skipped.MIDWAY
+        if not spoken:
+            return Skipped.SILENT
+        if spoken[0].captured < min(spoken[0].length, HELLO_START):
+            return Skipped.SNAPPED
+        return Skipped.NO_HELLO if ours else Skipped.OTHER
 
     def _segment(self, packet: Packet) -> None:
         if self.vpn and self.vpn.established is not None:
@@ -109,7 +160,7 @@ class Connection:
         if packet.flags & (FIN | RST) and not self.closed:
             self.closed = f"the {'server' if sender else 'client'} {'reset' if packet.flags & RST else 'closed'}"
         if packet.flags & SYN:
-            self.counts[sender][3] += packet is not self.syn and packet is not self.syn_ack
+            self._repeated_syns[sender] += packet is not self.syn and packet is not self.syn_ack
         if self.streams:
             own, peer = self.streams[sender], self.streams[1 - sender]
             if packet.flags & SYN and sender == SERVER and self.syn and self.syn.length:  # TCP Fast Open
@@ -117,15 +168,23 @@ class Connection:
             if packet.flags & ACK and not packet.flags & RST:
                 peer.acknowledged = max(peer.acknowledged, peer.place(packet.ack))
             if packet.length and not packet.flags & RST:
-                if not self.vpn and sender == CLIENT and self.tls.hello_at is None and own.place(packet.seq) >= 0:
+                if (
+                    self.layer == "https"
+                    and sender == CLIENT
+                    and self.tls.hello_at is None
+                    and own.place(packet.seq) >= 0
+                ):
                     self.tls.hello_at = packet.time  # whichever part of the ClientHello is seen first
                 for ready, old in own.add(packet):
                     self._deliver(sender, ready, self.flows.payload(ready)[old:], packet.time)
         if not self.vpn or self.vpn.established is None:
-            self._count(sender, packet)
+            self.count(sender, packet)
 
     def _deliver(self, sender: int, packet: Packet, data: bytes, now: int) -> None:
-        if self.vpn is None:
+        if self.ssh:
+            if not self.tls.garbled[sender]:
+                self.ssh.add(sender, packet.time, data)
+        elif self.vpn is None:
             self.tls.add(sender, packet.time, data)
         elif not self.tls.garbled[sender]:
             data = self._frames[sender] + data
@@ -135,66 +194,64 @@ class Connection:
             self._frames[sender] = data
         self.tls.garbled[sender] |= packet.captured < packet.length
 
-    def _count(self, sender: int, packet: Packet) -> None:
-        counts = self.counts[sender]
-        counts[0] += 1
-        counts[1] += packet.length
-        counts[2] += packet.headers + packet.length
-        self.last = packet.time
-        self.snapped |= packet.captured < packet.length
-
     def row(self) -> Row:
-        """A connection that never spoke has no layer; it is an attempt if others speak to the same server."""
         syn, syn_ack = self.syn.time if self.syn else None, self.syn_ack.time if self.syn_ack else None
         for packet in self._early:
             self._segment(packet)
         if self.vpn:
             row, missing = self.vpn.columns()
-            row["tcp_ms"] = ms(syn, syn_ack)
+        elif self.ssh:
+            row, missing = self.ssh.columns(syn)
         elif self.layer:
             row, missing = phases(self.tls, syn, syn_ack)
         else:
             row, missing = {}, "the client's first message" if syn_ack else "the SYN-ACK"
-        row = self.tls.columns() | row
-        row["status"], row["error"] = self._verdict(missing)
-        (client_address, client_port), (server_address, server_port) = self.flow.ends[:: -1 if self.client else 1]
-        for sender, name in ((CLIENT, "client"), (SERVER, "server")):
-            packets, payload, wire, again = self.counts[sender]
-            row |= {f"{name}_packets": packets, f"{name}_bytes": payload, f"{name}_wire_bytes": wire}
-            again += self.streams[sender].retransmissions if self.streams else 0
-            if not self.vpn or self.vpn.protection != "tls-crypt":
-                row[f"{name}_retransmissions"] = again + (self.vpn.retransmissions[sender] if self.vpn else 0)
-        return row | {
-            "layer": self.layer,
-            "transport": "tcp" if self.flow.protocol == TCP else "udp",
-            "first_ns": self.first.time,
-            "last_ns": self.last,
-            "interface": self.first.interface,
-            "client_address": client_address,
-            "client_port": client_port,
-            "server_address": server_address,
-            "server_port": server_port,
-        }
+        row |= self.tls.columns() | self.columns() | {"layer": self.layer, "tcp_ms": ms(syn, syn_ack)}
+        row["status"], row["error"] = self._verdict(row, missing)
+        if not self.vpn or self.vpn.protection != "tls-crypt":
+            for sender, side in enumerate(SIDES):
+                again = self._repeated_syns[sender] + (self.streams[sender].retransmissions if self.streams else 0)
+                row[f"{side}_retransmissions"] = again + (self.vpn.retransmissions[sender] if self.vpn else 0)
+        return row
 
-    def _verdict(self, missing: str) -> tuple[str, str]:
+    def _verdict(self, row: Row, missing: str) -> tuple[str, str]:
         if not missing:
             return "ok", ""
-        if alert := self.tls.alert():
-            return "failed", alert
+        if refusal := self.ssh.refusal(row) if self.ssh else self.tls.alert():
+            return "failed", refusal
+        if self._one_way():
+            return "unsupported", ONE_WAY
+        if self.ssh and self.ssh.ancient:
+            return "unsupported", "SSH 1 is not read"
         if self.snapped:
             return "unsupported", f"the capture's snap length cut packets short before {missing}"
         if any(stream.missed for stream in self.streams):
             return "unsupported", f"the capture missed packets before {missing}"
+        if self.tls.old_hello and not self.tls.version and self.tls.rest[SERVER][2:3] == b"\4":
+            return "unsupported", "SSL 2.0 is not read"
         if any(self.tls.garbled):
             return "failed", f"bytes that are not TLS came before {missing}"
         if self.closed:
             return "failed", f"{self.closed} the connection before {missing}"
         return "timeout", f"the connection stalled, or the capture ended, before {missing}"
 
+    def _one_way(self) -> bool:
+        """One side is absent, though the other has heard from it."""
+        if all(self.packets):
+            return False
+        if self.flow.protocol == TCP:
+            return bool(self.layer) and (self.syn is not None or sum(self.packets) > 2 or self.syn_ack is not None)
+        return self.vpn is not None and self.vpn.answered
 
-def connections(flows: Flows, flow: Flow) -> Iterator[Connection]:
-    """Ports are reused: a SYN with a new sequence number, or a hard reset with a new session id, starts afresh."""
-    return _tcp(flows, flow) if flow.protocol == TCP else _udp(flows, flow)
+
+def connections(flows: Flows, flow: Flow) -> Iterator[Connection | Quic | Stray | Skipped]:
+    """At least one item for every flow.
+
+    Ports are reused: a SYN with a new sequence number, or a hard reset with a new session id, starts afresh.
+    """
+    if flow.protocol == TCP:
+        return (connection.skipped() or connection for connection in _tcp(flows, flow))
+    return _udp(flows, flow)
 
 
 def _tcp(flows: Flows, flow: Flow) -> Iterator[Connection]:
@@ -214,22 +271,62 @@ def _tcp(flows: Flows, flow: Flow) -> Iterator[Connection]:
         yield current
 
 
-def _udp(flows: Flows, flow: Flow) -> Iterator[Connection]:
+def _udp(flows: Flows, flow: Flow) -> Iterator[Connection | Quic | Stray | Skipped]:
     current: Connection | None = None
-    midway = None
+    sorter = Sorter(flow)
+    unknown: Unknown | None = None
     for packet in flow.packets:
         data = flows.payload(packet)
+        if not current and sorter.add(packet, data):
+            yield from sorter.surplus()
+            continue
         if hard_reset(data) and not (current and current.vpn and _repeats(current.vpn, packet, data)):
             if current:
                 yield current
             current = Connection(flows, flow, packet)
         if current is None:
-            if not midway and under_way(data):
-                midway = Connection(flows, flow, packet)
-                midway.midway = True
+            unknown = unknown or Unknown(flow, packet)
+            unknown.add(packet, data)
         elif current.vpn is None or current.vpn.established is None:
             current.add_datagram(packet, data)
-    yield from filter(None, (midway, current))
+    yield from sorter.open
+    if current:
+        yield current
+    if unknown and (unknown.reason == Skipped.MIDWAY or not (current or sorter.open)):
+        yield unknown.verdict()
+
+
+class Unknown(Traffic):
+    """The datagrams of a flow that came before any first message that is known."""
+
+    def __init__(self, flow: Flow, first: Packet) -> None:
+        super().__init__(flow._replace(packets=iter(())), first)
+        self.reason: Skipped | None = None
+        self.greeted = False  # by an OpenVPN server
+        self.heads = [b"", b""]
+
+    def add(self, packet: Packet, data: bytes) -> None:
+        self.count(packet.side, packet)
+        if data and data[0] < 0x80 and not self.heads[packet.side]:
+            self.heads[packet.side] = data[1 : 1 + LONGEST_ID]
+        if self.reason or sum(self.packets) > EARLY_PACKETS:
+            return
+        header = long_header(data)
+        if server_reset(data) and packet is self.first:
+            self.reason, self.greeted = Skipped.MIDWAY, True
+        elif under_way(data) or (header and known(header.version)):
+            self.reason = Skipped.MIDWAY
+        elif DTLS_RECORD.match(data):
+            self.reason = Skipped.DTLS
+        elif GOOGLE_QUIC.match(data):
+            self.reason = Skipped.QUIC_VERSION
+
+    def verdict(self) -> Skipped | Stray:
+        if self.greeted and not all(self.packets):
+            return Skipped.ONE_WAY
+        if self.reason:
+            return self.reason
+        return Stray(self, self.heads) if any(self.heads) else Skipped.OTHER
 
 
 def _repeats(vpn: Vpn, packet: Packet, reset: bytes) -> bool:

@@ -1,0 +1,4 @@
+"""Reduces a capture to one row a connection.
+
+file → links → flows → connections → tls, https, vpn, quic, ssh (with what tshark reads for them) → rows
+"""
