@@ -12,16 +12,24 @@ fi
 
 case $1 in
 dependencies)
-    mkdir -p src
-    echo 'fn main() {}' >src/main.rs
+    for manifest in "$SRC"/stages/*/Cargo.toml; do
+        folder=$(dirname "$manifest")
+        mkdir -p "$folder/src"
+        echo 'fn main() {}' >"$folder/src/main.rs"
+        : >"$folder/src/lib.rs"
+    done
     cargo build --release --locked
-    cargo clean --release --frozen --package "$(cargo pkgid --frozen)"
-    find $CARGO_TARGET_DIR -name '*.o' -delete
+    # Our own packages, all named pqlab-*, were stand-ins.
+    find $CARGO_TARGET_DIR \( -name '*.o' -o -name '*pqlab[-_]*' \) -prune -exec rm -rf {} +
     mv "$CARGO_HOME/registry" $CARGO_TARGET_DIR "$OUT"
     ;;
 program)
+    PQLAB_RUSTC=$(rustc --version | cut -d ' ' -f 1,2)
+    export PQLAB_RUSTC
     # As a wrapper, clippy reads the compiled crates; `cargo clippy` would check each of them again.
-    RUSTC_WORKSPACE_WRAPPER=$(command -v clippy-driver) cargo rustc --release --locked -- -D warnings -C opt-level=0
+    printf '#!/bin/sh\nexec clippy-driver "$@" -D warnings -C opt-level=0\n' >/tmp/lint
+    chmod +x /tmp/lint
+    RUSTC_WORKSPACE_WRAPPER=/tmp/lint cargo build --release --locked
     cargo build --release --locked
     mkdir -p "$OUT/bin"
     find $CARGO_TARGET_DIR/release -maxdepth 1 -type f -executable -exec cp {} "$OUT/bin" \;

@@ -1,0 +1,352 @@
+//! The client: makes the plan's attempts one after another, overlapping stalled ones, or on a schedule.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+
+use pqlab_probe_rustls::plan::{Config, Plan};
+use pqlab_probe_rustls::record::Record;
+use pqlab_probe_rustls::system::{self, Event, MS, NEVER, Nanos, Poller, now, tcp};
+use pqlab_probe_rustls::{die, tls};
+use rustls::HandshakeKind;
+
+use crate::connection::{Connection, Side, Stop};
+use crate::http::{self, Response};
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Connecting,
+    Handshaking,
+    Requesting,
+    Reading,
+    Closing,
+}
+
+impl State {
+    fn phase(self) -> &'static str {
+        match self {
+            Self::Connecting => "connect",
+            Self::Handshaking => "handshake",
+            Self::Requesting => "request",
+            Self::Reading | Self::Closing => "response",
+        }
+    }
+}
+
+/// What the client has learnt about a config.
+#[derive(Clone, Default)]
+struct History {
+    attempts: usize,
+    best_connect: Option<Nanos>,
+    best_handshake: Option<Nanos>,
+}
+
+struct Attempt<'a> {
+    /// None for a connection that only fetches a ticket, and is not reported.
+    index: Option<usize>,
+    config_index: usize,
+    config: &'a Config,
+    connection: Connection<'a, TcpStream>,
+    state: State,
+    deadline: Nanos,
+    started: Nanos,
+    started_at: Nanos,
+    late: Nanos,
+    facts: tcp::Facts,
+    response: Response,
+}
+
+impl Attempt<'_> {
+    fn socket(&self) -> &TcpStream {
+        &self.connection.wire.transport
+    }
+
+    fn queue_request(&mut self) -> Result<(), Stop> {
+        if let Some(path) = &self.config.path {
+            let text = http::request(path, self.config.name.as_deref());
+            self.response.requested = now();
+            self.connection.tls().writer().write_all(text.as_bytes())?;
+        }
+        if self.config.goodbye {
+            self.connection.tls().send_close_notify();
+        }
+        Ok(())
+    }
+
+    fn read_to_end(&mut self) -> Result<(), Stop> {
+        while self.response.last_byte < self.deadline {
+            let mut reader = self.connection.tls().reader();
+            match reader.fill_buf() {
+                Ok([]) => return Ok(()),
+                Ok(data) => {
+                    let size = data.len();
+                    self.response.take(data);
+                    reader.consume(size);
+                }
+                Err(_) => {
+                    if self.connection.receive()? == 0 {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        Err(Stop::Waiting)
+    }
+
+    fn report(&self, failure: Option<&Stop>) {
+        let Some(index) = self.index else {
+            return;
+        };
+        let mut record = started_record(index, self.started, self.started_at, &self.facts);
+        record.set("late_ns", self.late);
+        if self.state != State::Connecting {
+            record.set("connect_ns", self.connection.begun - self.started);
+        }
+        if let Some(failure) = failure {
+            failure.report(self.state.phase(), &mut record);
+        }
+        self.connection.report(&mut record);
+        if self.response.bytes > 0 {
+            record.set("hello_ns", self.connection.hello - self.started);
+            self.response.report(self.started, &mut record);
+        }
+        if self.config.path.is_some() {
+            record.set("process_cpu_ns", system::process_cpu());
+        }
+        record.print();
+    }
+}
+
+pub fn started_record(index: usize, started: Nanos, started_at: Nanos, facts: &tcp::Facts) -> Record {
+    let mut record = Record::default();
+    record.set("index", index);
+    record.set("started_ns", started);
+    record.set("started_at_ns", started_at);
+    record.set("late_ns", 0);
+    record.set("port", facts.port);
+    record.set("rtt_us", facts.rtt_us);
+    record.set("retransmissions", facts.retransmissions);
+    record
+}
+
+struct Client<'a> {
+    plan: &'a Plan,
+    setups: &'a [Result<tls::Client, String>],
+    keylog: Option<Arc<tls::KeyLog>>,
+    server: SocketAddr,
+    poller: Poller,
+    history: Vec<History>,
+    open: BTreeMap<u64, Attempt<'a>>,
+    tokens: u64,
+    next: usize,
+    fetched_for_next: bool,
+    first_start: Nanos,
+    last_start: Nanos,
+}
+
+impl<'a> Client<'a> {
+    fn lacks_ticket(&self, config: usize) -> bool {
+        self.plan.configs[config].resume && self.setups[config].as_ref().is_ok_and(|setup| !setup.ticket.is_held())
+    }
+
+    /// When the next attempt may start.
+    fn next_due(&self) -> Nanos {
+        let Some(coming) = self.plan.attempts.get(self.next) else {
+            return NEVER;
+        };
+        if self.fetched_for_next && self.open.values().any(|attempt| attempt.index.is_none()) {
+            return NEVER;
+        }
+        if self.plan.open_loop {
+            return self.first_start + coming.at;
+        }
+        if self.open.is_empty() {
+            return self.last_start + self.plan.gap;
+        }
+        if !self.plan.overlap || self.lacks_ticket(coming.config) {
+            return NEVER;
+        }
+        // Let an unhindered handshake end, then idle nine times as long as it computes.
+        let last = &self.history[self.plan.attempts[self.next.saturating_sub(1)].config];
+        let pause = match (last.best_connect, last.best_handshake) {
+            (Some(connect), Some(handshake)) => connect + handshake + (9 * (handshake - connect)).max(10 * MS),
+            _ => 250 * MS,
+        };
+        self.last_start + pause.max(self.plan.gap)
+    }
+
+    fn start(&mut self, due: Nanos) {
+        let config_index = self.plan.attempts[self.next].config;
+        // A config's first attempt gets a ticket. Each later one uses one up, so a connection of its own fetches it.
+        let fetches =
+            self.history[config_index].attempts > 0 && self.lacks_ticket(config_index) && !self.fetched_for_next;
+        let index = (!fetches).then_some(self.next);
+        self.fetched_for_next = fetches;
+        if !fetches {
+            self.next += 1;
+            self.history[config_index].attempts += 1;
+        }
+        let setups: &'a [_] = self.setups;
+        let setup = match &setups[config_index] {
+            Ok(setup) => setup,
+            Err(why) => {
+                let mut record = started_record(self.next - 1, now(), system::real_now(), &tcp::Facts::default());
+                Stop::Unsupported(why.clone()).report("connect", &mut record);
+                return record.print();
+            }
+        };
+        let config = &self.plan.configs[config_index];
+        self.server.set_port(config.port);
+        let socket = tcp::socket(self.server);
+        socket.set_nodelay(true).unwrap_or_else(|error| die(format!("cannot set up a socket: {error}")));
+        self.tokens += 1;
+        self.poller.watch_changes(&socket, self.tokens);
+        let connection = Connection::new(Side::Client(setup), socket);
+
+        let (started_at, started) = (system::real_now(), now());
+        let connecting = tcp::connect(&connection.wire.transport, self.server);
+        self.last_start = started;
+        let attempt = Attempt {
+            index,
+            config_index,
+            config,
+            connection,
+            state: State::Connecting,
+            deadline: started + self.plan.timeout,
+            started,
+            started_at,
+            late: if self.plan.open_loop { started - due } else { 0 },
+            facts: tcp::Facts::default(),
+            response: Response::default(),
+        };
+        match connecting {
+            Ok(()) => drop(self.open.insert(self.tokens, attempt)),
+            Err(error) => self.finish(attempt, Some(&Stop::Socket(format!("connect: {error}")))),
+        }
+    }
+
+    fn advance(&mut self, attempt: &mut Attempt, event: Event) -> Result<(), Stop> {
+        if attempt.state == State::Connecting {
+            attempt.connection.begun = now();
+            if event.broken {
+                let error = attempt.socket().take_error()?.map(|error| error.to_string());
+                return Err(Stop::Socket(format!("connect: {}", error.as_deref().unwrap_or("the peer closed it"))));
+            }
+            attempt.state = State::Handshaking;
+        }
+        if attempt.state == State::Handshaking {
+            attempt.connection.handshake()?;
+            self.after_handshake(attempt)?;
+        }
+        if attempt.state == State::Requesting {
+            // If writing failed, an alert that says why may be waiting to be read.
+            if let Err(Stop::Waiting) = attempt.connection.flush() {
+                return Err(Stop::Waiting);
+            }
+            attempt.state = State::Reading;
+        }
+        if attempt.state == State::Reading {
+            return attempt.read_to_end();
+        }
+        while attempt.socket().read(&mut [0; 1024])? > 0 && now() < attempt.deadline {}
+        Ok(())
+    }
+
+    fn after_handshake(&mut self, attempt: &mut Attempt) -> Result<(), Stop> {
+        attempt.facts = tcp::facts(attempt.socket());
+        attempt.deadline = now() + self.plan.timeout;
+        if attempt.facts.retransmissions == 0 && attempt.index.is_some() {
+            let history = &mut self.history[attempt.config_index];
+            let connect = attempt.connection.begun - attempt.started;
+            let handshake = attempt.connection.finished - attempt.connection.begun;
+            history.best_connect = Some(connect.min(history.best_connect.unwrap_or(NEVER)));
+            history.best_handshake = Some(handshake.min(history.best_handshake.unwrap_or(NEVER)));
+        }
+        let config = attempt.config;
+        let resumed = attempt.connection.tls().handshake_kind() == Some(HandshakeKind::Resumed);
+        if config.path.is_some() || config.goodbye || (config.resume && !resumed) {
+            attempt.state = State::Requesting;
+            return attempt.queue_request();
+        }
+        // There is nothing to read: report while the server checks the Finished message, then wait for its close.
+        attempt.report(None);
+        attempt.state = State::Closing;
+        Ok(())
+    }
+
+    fn finish(&self, mut attempt: Attempt, failure: Option<&Stop>) {
+        if attempt.connection.finished == 0 {
+            attempt.facts = tcp::facts(attempt.socket());
+        }
+        if attempt.state != State::Closing {
+            attempt.report(failure);
+        }
+        if let Some(keylog) = &self.keylog {
+            keylog.flush();
+        }
+        if !self.plan.polite {
+            tcp::reset_on_close(attempt.socket());
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        let Some(mut attempt) = self.open.remove(&event.token) else {
+            return;
+        };
+        match self.advance(&mut attempt, event) {
+            Err(Stop::Waiting) => drop(self.open.insert(event.token, attempt)),
+            outcome => self.finish(attempt, outcome.err().as_ref()),
+        }
+    }
+
+    fn expire(&mut self) {
+        let time = now();
+        let late: Vec<_> = self.open.iter().filter(|(_, each)| each.deadline <= time).map(|(key, _)| *key).collect();
+        for token in late {
+            if let Some(attempt) = self.open.remove(&token) {
+                let words = format!("{}: timed out after {} ms", attempt.state.phase(), self.plan.timeout / MS);
+                self.finish(attempt, Some(&Stop::TimedOut(words)));
+            }
+        }
+    }
+}
+
+pub fn run(plan: &Plan) {
+    let server = match (plan.address.as_str(), 0).to_socket_addrs() {
+        Ok(mut found) => found.next().unwrap_or_else(|| die("cannot find the server's address")),
+        Err(error) => die(format!("cannot find the server's address: {error}")),
+    };
+    let keylog = tls::KeyLog::open(plan);
+    let setups = crate::set_up(plan, |config| tls::Client::new(config, keylog.as_ref()));
+    let mut client = Client {
+        plan,
+        setups: &setups,
+        keylog,
+        server,
+        poller: Poller::new(plan.spin),
+        history: vec![History::default(); plan.configs.len()],
+        open: BTreeMap::new(),
+        tokens: 0,
+        next: 0,
+        fetched_for_next: false,
+        first_start: now(),
+        last_start: now(), // so the gap holds from one process to the next too
+    };
+    while client.next < plan.attempts.len() || !client.open.is_empty() {
+        let due = client.next_due();
+        if due <= now() {
+            client.start(due);
+            continue;
+        }
+        client.poller.set_alarm(due);
+        let deadline = client.open.values().map(|attempt| attempt.deadline).min().unwrap_or(NEVER);
+        for event in client.poller.wait(deadline) {
+            client.handle(event);
+        }
+        client.expire();
+    }
+    let mut last = Record::default();
+    last.set("ended_ns", now());
+    last.print();
+}

@@ -1,0 +1,105 @@
+//! The server: one listening port for each config. It runs until SIGTERM.
+
+use std::collections::BTreeMap;
+use std::net::{Shutdown, TcpListener, TcpStream};
+
+use pqlab_probe_rustls::plan::Plan;
+use pqlab_probe_rustls::record::Record;
+use pqlab_probe_rustls::system::{self, Event, NEVER, Nanos, Poller, now, tcp};
+use pqlab_probe_rustls::{die, tls};
+
+use crate::connection::{Connection, Side, Stop};
+
+struct Visit<'a> {
+    config_index: usize,
+    connection: Connection<'a, TcpStream>,
+    deadline: Nanos,
+}
+
+impl Visit<'_> {
+    fn advance(&mut self, event: Event) -> Result<(), Stop> {
+        if self.connection.begun == 0 {
+            if event.only_writable {
+                return Err(Stop::Waiting); // the timer starts with the first bytes from the client
+            }
+            self.connection.begun = now();
+        }
+        if self.connection.finished == 0 {
+            self.connection.handshake()?;
+        }
+        self.connection.flush() // a ticket
+    }
+
+    /// Closes first: that tells the client to go on.
+    fn finish(self, failure: Option<Stop>) {
+        let socket = &self.connection.wire.transport;
+        let facts = tcp::facts(socket);
+        socket.shutdown(Shutdown::Write).ok();
+        let mut record = Record::default();
+        record.set("index", self.config_index);
+        record.set("retransmissions", facts.retransmissions);
+        if let Some(failure) = failure {
+            failure.report("handshake", &mut record);
+        }
+        self.connection.report(&mut record);
+        record.print();
+    }
+}
+
+fn accept(listener: &TcpListener) -> Option<TcpStream> {
+    match listener.accept() {
+        Ok((socket, _)) => socket.set_nonblocking(true).and_then(|()| socket.set_nodelay(true)).ok().map(|()| socket),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+            die(format!("cannot accept: {error}"))
+        }
+        Err(_) => None,
+    }
+}
+
+pub fn run(plan: &Plan) {
+    system::catch_sigterm();
+    let keylog = tls::KeyLog::open(plan);
+    let setups = crate::set_up(plan, |config| tls::Server::new(config, keylog.as_ref()));
+    let mut poller = Poller::new(plan.spin);
+    // A listener's token is the index of its config, and those of connections follow.
+    let mut listeners = BTreeMap::new();
+    for (index, (config, setup)) in plan.configs.iter().zip(&setups).enumerate() {
+        if let Ok(setup) = setup {
+            let port = config.port;
+            let listener = tcp::listen(port).unwrap_or_else(|error| die(format!("cannot listen on {port}: {error}")));
+            poller.watch_readable(&listener, index as u64);
+            listeners.insert(index as u64, (listener, setup));
+        }
+    }
+    eprintln!("listening");
+
+    let mut open: BTreeMap<u64, Visit> = BTreeMap::new(); // in the order of their deadlines
+    let mut tokens = plan.configs.len() as u64;
+    while !system::stopping() {
+        for event in poller.wait(open.values().next().map_or(NEVER, |visit| visit.deadline)) {
+            if let Some((listener, setup)) = listeners.get(&event.token) {
+                let Some(socket) = accept(listener) else {
+                    continue;
+                };
+                tokens += 1;
+                poller.watch_changes(&socket, tokens);
+                let connection = Connection::new(Side::Server(setup, Box::default()), socket);
+                // The client waits once for the handshake and once for the close.
+                let deadline = now() + 2 * plan.timeout;
+                open.insert(tokens, Visit { config_index: event.token as usize, connection, deadline });
+            } else if let Some(visit) = open.get_mut(&event.token) {
+                let outcome = visit.advance(event);
+                if !matches!(outcome, Err(Stop::Waiting)) {
+                    open.remove(&event.token).expect("it was just there").finish(outcome.err());
+                }
+            }
+        }
+        while let Some(oldest) = open.first_entry().filter(|visit| system::stopping() || visit.get().deadline <= now())
+        {
+            oldest.remove().finish(Some(Stop::TimedOut("waiting for the client: timed out".into())));
+        }
+        if let Some(keylog) = &keylog {
+            keylog.flush();
+        }
+    }
+}
