@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 # Imported on first use: a first cell should not wait for statsmodels and altair.
 _HOMES = {
     **{name: f"layers.{name}" for name, layer in schema.LAYERS.items() if layer.notebook},
+    "capacity": "layers.capacity",
+    "mix": "analysis.clients",
     "analyze": "capture",
     "Link": "link",
     "load": "results",
@@ -25,10 +27,12 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from pqlab.analysis.clients import mix as mix
     from pqlab.capture import analyze as analyze
     from pqlab.errors import LabError as LabError
     from pqlab.errors import LabWarning as LabWarning
     from pqlab.hosts.doctor import doctor as doctor
+    from pqlab.layers.capacity import capacity as capacity
     from pqlab.layers.https import https as https
     from pqlab.layers.primitives import primitives as primitives
     from pqlab.layers.tls import tls as tls

@@ -64,6 +64,7 @@ NAMES = {
         **{name: f"measure.processes:{name}" for name in ("died", "records")},
         **{name: f"peers.verdicts:{name}" for name in ("judge", "judge_response", "judge_server", "measurements")},
     },
+    "layers.https.traffic": {name: f"layers.https.slices:{name}" for name in ("Page", "round_bytes")},
     "layers.tls": {"SPIN_NS": "layers.tls.handshakes:SPIN_NS"},
     "peers.target": {"LINK": "measure.harness:REAL_NETWORK", "positive": "common.arguments:positive"},
 }

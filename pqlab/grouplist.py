@@ -51,6 +51,10 @@ class GroupList:
     def for_client(self, shares: Container[Algorithm] = ()) -> str:
         return ":".join(f"*{group.name}" if group in shares else group.name for group in self)
 
+    def column(self, shares: tuple[Algorithm, ...]) -> str:
+        """A client's list as rows give it: with stars only where the shares are not simply its first groups."""
+        return self.for_client(() if shares == tuple(self)[: len(shares)] else shares)
+
     def for_server(self) -> str:
         ranks: dict[int, list[str]] = {}
         for entry in self.entries:

@@ -247,6 +247,23 @@ _LAYERS = (
         },
     ),
     Layer(
+        "capacity",
+        "Capacity of nginx",
+        metric="capacity_per_s",
+        whole="capacity_per_s",
+        notebook=None,
+        columns=(
+            setting("budget_ms", "Latency budget"),
+            setting("percentile", "Percentile held to the budget"),
+            setting("slice_s", "Length of a slice", minor=True),
+            outcome("capacity_per_s", "Highest rate held"),
+            outcome("missed_per_s", "Lowest rate not held"),
+            outcome("latency_ms", "Latency at that percentile"),
+            outcome("limit", "What gave way"),
+        ),
+        arguments={name: (name,) for name in ("budget_ms", "percentile", "slice_s", "backend", "body_bytes")},
+    ),
+    Layer(
         "vpn",
         "OpenVPN tunnel",
         metric="establish_ms",

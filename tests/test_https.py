@@ -5,6 +5,7 @@ import ssl
 import subprocess
 import threading
 
+import numpy as np
 import pytest
 
 import pqlab
@@ -63,7 +64,25 @@ def test_tables_and_charts(samples):
     assert len(phases.overhead(samples)) == 6 and len(phases.load(samples)) == 12
     charts = pqlab.charts.https
     for chart in (charts.stacked(samples), charts.dilution(samples), charts.sweep(samples)):
-        assert style.spec(chart)["datasets"]
+        drawn = [row for rows in style.spec(chart)["datasets"].values() for row in rows]
+        assert any("bikel1" in row.get("label", "") for row in drawn)
+
+
+def test_resumption_client_certificates_and_several_requests(local):
+    options = {"resumed": [False, True], "mutual": [False, True], "requests": [1, 3], "body_bytes": np.array([3000])}
+    rows = pqlab.https("X25519MLKEM768", "ML-DSA-44", n=2, host=local, **options).query("not warmup")
+    assert len(rows) == 16 and set(rows["status"]) == {"ok"}, set(rows["error"])
+    assert (rows["server_certificate_bytes"].isna() == rows["resumed"]).all()
+    assert ((rows["client_wire_bytes"] > 7000) == (rows["mutual"] & ~rows["resumed"])).loc[~rows["resumed"]].all()
+    assert (rows["response_bytes"] // 3000 == rows["requests"]).all()
+    several = rows[rows["requests"] == 3]
+    assert (several["last_byte_ms"] > several["total_ms"]).all()
+
+
+def test_bodies_that_overfill_a_shared_link_are_named_as_the_cause(local):
+    link = {"bandwidth_mbit_per_s": 10}
+    with pytest.warns(pqlab.LabWarning, match="need 16 Mbit/s.*below 62"):
+        pqlab.https("x25519", "Ed25519", n=2, body_bytes=20_000, link=link, host=local)
 
 
 def test_delay_falls_in_three_phases_and_does_not_slow_the_arrivals(host, tmp_path, monkeypatch):
@@ -84,7 +103,7 @@ def test_a_sweep_saturates_the_server(local):
 
 @pytest.mark.parametrize("victim", ["front-0.conf", "packets.pcap"])
 def test_a_killed_server_or_capture_is_an_error(local, monkeypatch, victim):
-    start, one_slice, found = Endpoint.start, traffic.Traffic._slice, []
+    start, one_slice, found = Endpoint.start, traffic.Traffic.load, []
 
     def noting(endpoint, argv, **options):
         process = start(endpoint, argv, **options)
@@ -97,7 +116,7 @@ def test_a_killed_server_or_capture_is_an_error(local, monkeypatch, victim):
         one_slice(session, made, *rest)
 
     monkeypatch.setattr(Endpoint, "start", noting)
-    monkeypatch.setattr(traffic.Traffic, "_slice", killing)
+    monkeypatch.setattr(traffic.Traffic, "load", killing)
     with pytest.raises(HostError, match="server stopped" if "conf" in victim else "capture|record") as caught:
         pqlab.https("x25519", "Ed25519", n=10, host=local)
     if "conf" in victim:
@@ -140,6 +159,8 @@ def test_a_target_gives_the_clients_columns(local, own_server):
     assert found[list(phases.PHASES)].sum(axis=1).tolist() == pytest.approx(found["total_ms"].tolist())
     assert found[["server_cpu_pct", "missed_packets"]].isna().all(axis=None)
     assert "127.0.0.1" not in found.to_csv() + json.dumps(pqlab.results.manifests(found))
+    other = pqlab.https("x25519", n=1, path="/other", host=local, **options)
+    assert set(other["target"]) == set(found["target"]) and set(other["path"]).isdisjoint(found["path"])
 
 
 @pytest.mark.parametrize(
@@ -162,6 +183,10 @@ def test_a_target_is_capped_before_anything_is_sent(local, bad, cure):
         {"backend": "http://backend; }"},
         {"rate_per_s": [100, 0]},
         {"rate_per_s": "fast"},
+        {"rate_per_s": "1,500"},
+        {"body_bytes": "4,096"},
+        {"backend": "-"},
+        {"requests": 0},
         {"duration_s": float("nan")},
         {"duration_s": 86_400},
         {"body_bytes": -1},

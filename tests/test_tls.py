@@ -1,5 +1,7 @@
 """Real handshakes: what is negotiated, what is counted, and what is never counted as ok."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,8 +65,9 @@ def test_every_group_is_on_the_wire_as_catalogued(every_group):
         assert seen == (known.code_point, known.client_share_bytes, known.server_share_bytes), name
 
 
-def test_the_58_groups_match_the_studies(every_group, shared):
-    expected = pd.read_csv(shared / "groups.csv", index_col="group", converters={"code_point": lambda x: int(x, 16)})
+def test_the_58_groups_match_the_studies(every_group):
+    table = Path(__file__).with_name("groups.csv")
+    expected = pd.read_csv(table, index_col="group", converters={"code_point": lambda x: int(x, 16)})
     columns = ["code_point", "client_share_bytes", "server_share_bytes"]
     assert len(expected) == 58 and (every_group.loc[expected.index, columns] == expected[columns]).all(axis=None)
 
@@ -171,8 +174,9 @@ def test_rollout_falls_back_and_retries(local, server):
 
 
 @pytest.mark.parametrize("server", ["probe", "nginx"])
-def test_a_mismatched_group_is_never_ok(local, server):
-    rows = pqlab.tls("MLKEM768", "Ed25519", n=2, rounds=1, host=local, server_groups="x25519", server=server)
+def test_with_no_group_in_common_every_attempt_fails_and_a_warning_says_so(local, server):
+    with pytest.warns(pqlab.LabWarning, match="No attempt succeeded"):
+        rows = pqlab.tls("MLKEM768", "Ed25519", n=2, rounds=1, host=local, server_groups="x25519", server=server)
     assert len(rows) == 3 and rows.status.eq("failed").all() and rows[TIMES].isna().all(axis=None)
     assert rows.error.str.contains("no suitable key share|handshake failure").all()
 
@@ -191,6 +195,9 @@ def test_loss_overlaps_stalled_handshakes_and_keeps_timeouts(local):
     assert set(rows.status) == {"ok", "timeout"} and rows.retransmissions.sum() > 0
     assert rows.query("status == 'timeout'")[TIMES].isna().all(axis=None) and rows.timeout_ms.eq(500).all()
     assert rows.total_ms.max() < 600
+    late = rows.query("status == 'timeout'")
+    assert {"connect", "handshake"} <= set(late.timeout_phase) <= {"connect", "handshake", "finished"}
+    assert (late.phase_start_ms.notna() == (late.timeout_phase == "handshake")).all()
 
 
 def test_round_trips_follow_the_delay(local):
@@ -212,6 +219,12 @@ def test_round_trips_follow_the_delay(local):
         ({"n": -1}, "n must be from 1"),
         ({"n": 10**7, "mutual": [True, False]}, "10,000,000"),
         ({"cipher": "RC4"}, "TLS_AES_128_GCM_SHA256"),
+        ({"cipher": "TLS_AES_256_GCM_SHA256"}, "cannot be"),
+        ({"server": "-"}, "cannot be"),
+        ({"profile": "www"}, "minimal, web"),
+        ({"compression": "brotli"}, "none, zlib, zstd"),
+        ({"stack": "go", "client_stack": "go"}, "sets both sides"),
+        ({"stack": "go", "server": "nginx"}, "client_stack="),
         ({"mutual": "perhaps"}, "True or False"),
         ({"key_shares": 3}, "from 1 to 2"),
         ({"implementation": "boringssl"}, "openssl, liboqs"),
@@ -227,3 +240,9 @@ def test_bad_input_is_refused_before_anything_starts(local, monkeypatch, argumen
     monkeypatch.setattr(type(local), "pair", lambda *_, **__: pytest.fail("an endpoint was started"))
     with pytest.raises(pqlab.errors.InputError, match=message):
         pqlab.tls(**{"groups": "x25519", "signatures": "Ed25519", "host": local} | arguments)
+
+
+def test_nginx_says_why_it_cannot_take_a_clients_chain_over_100_kib(local, monkeypatch):
+    monkeypatch.setattr("pqlab.peers.nginx._LARGEST_CLIENT_CHAIN_BYTES", 3000)  # the real size takes long to issue
+    rows = measured("x25519", ["ML-DSA-44", "Ed25519"], mutual=True, server="nginx", host=local)
+    assert rows.status.tolist() == ["unsupported", "ok"] and "100 KiB" in rows.error.iloc[0]

@@ -8,12 +8,14 @@ import ssl
 import sys
 import time
 
+import pandas as pd
 import pytest
 
 import pqlab
 from pqlab.errors import HostError, InputError
 from pqlab.measure import cases, pki
-from pqlab.peers import nginx, probe
+from pqlab.measure.setup import Setup
+from pqlab.peers import nginx, probe, verdicts
 from pqlab.peers.target import Target, parse
 
 pytestmark = pytest.mark.filterwarnings("ignore::pqlab.errors.LabWarning")
@@ -107,6 +109,21 @@ def test_a_target_gives_the_client_side(local, files, targets):
     assert "127.0.0.1" not in str(pqlab.results.manifests(rows)) + rows.to_csv()
 
 
+def test_two_targets_and_two_own_chains_are_never_pooled(local, files, targets):
+    own = {role: files[0][role] for role in ("ca", "client_chain", "client_key")}
+    rows = pd.concat([aimed(local, files, target, certificates=own, mutual=True) for target in targets])
+    assert rows.target.nunique() == 2 and pqlab.summarize(rows, "server_bytes").attempts.tolist() == [2, 2]
+    rows = pd.concat([attempt(local, certificates=each) for each in (*files, files[0])])
+    assert sorted(pqlab.summarize(rows, "server_bytes").attempts) == [2, 4]
+
+
+def test_named_own_chains_take_turns_with_each_other_and_with_the_labs(local, files):
+    rows = attempt(local, signatures="Ed25519", certificates={"today": files[0], "next": files[1]}, n=4, rounds=2)
+    assert rows.status.eq("ok").all(), rows.error.unique()
+    turns = rows.query("not warmup").groupby("round").certificates.agg(sorted).tolist()
+    assert turns == [["issued", "issued", "next", "next", "today", "today"]] * 2
+
+
 def test_a_target_must_be_what_was_asked_for(local, files, targets):
     assert aimed(local, files, targets[0], certificates=None).error.str.contains("certificate verify failed").all()
     rows = aimed(local, files, targets[0], signatures=["P-256", "ML-DSA-44"])
@@ -178,7 +195,7 @@ def test_a_killed_peer_ends_the_run_and_keeps_its_rows(local, monkeypatch, victi
 
 def test_the_client_keeps_a_schedule_and_reads_the_response(local):
     with local.pair(ports=3) as (client, server):
-        setup = cases.Setup(cases.matrix("hqc128", "Ed25519", local), client, server)
+        setup = Setup(cases.matrix("hqc128", "Ed25519", local), client, server)
         case = setup.cases[0]
         own = setup.credentials(case)
         backends = [nginx.Site(server.ports[2], case, own, body_bytes=100_000)]
@@ -197,6 +214,6 @@ def test_the_client_keeps_a_schedule_and_reads_the_response(local):
     due = [record["started_ns"] - record["late_ns"] for record in records]
     assert [each - due[0] for each in due] == [at_ns for _, at_ns in schedule]
     for record in records:
-        assert probe.judge_response(probe.judge(case, record, None, warmup=False), record) == ("ok", "")
+        assert verdicts.judge_response(verdicts.judge(case, record, None, warmup=False), record) == ("ok", "")
         assert record["handshake_ns"] < record["request_ns"] < record["first_byte_ns"] <= record["last_byte_ns"]
         assert f"CLIENT_TRAFFIC_SECRET_0 {record['random']}" in keys

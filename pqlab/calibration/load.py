@@ -4,12 +4,14 @@ import re
 import statistics
 
 import pqlab
+from pqlab import hosts
 from pqlab.calibration import Figure
 from pqlab.errors import HostError
 from pqlab.hosts import Host
 from pqlab.measure import cases
 from pqlab.measure.network import shaping
 from pqlab.measure.run import Run
+from pqlab.measure.setup import Setup
 from pqlab.peers import nginx
 
 GROUP, SIGNATURE, RATE_PER_S, BODY_BYTES = "X25519MLKEM768", "RSA-2048", 100, 4096
@@ -18,13 +20,13 @@ _MS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
 def _h2load(host: Host, n: int) -> float:
     """h2load's mean time from the start of a connection to the first byte of its response, in ms."""
-    matrix = cases.matrix(GROUP, SIGNATURE, host)
+    matrix = cases.matrix(GROUP, SIGNATURE)
     with (
         Run("https", host, {}) as run,
         host.pair() as (client, server),
         shaping.join(run, client, server, pqlab.Link()),
     ):
-        setup = cases.Setup(matrix, client, server)
+        setup = Setup(matrix, client, server)
         site = nginx.Site(server.ports[0], setup.cases[0], setup.credentials(setup.cases[0]), BODY_BYTES)
         command = ["h2load", "--h1", f"--requests={n}", f"--clients={n}", "--rate=1", f"--groups={GROUP}"]
         command += [f"--rate-period={1000 // RATE_PER_S}ms", f"https://{server.address}:{site.port}/"]
@@ -37,7 +39,7 @@ def _h2load(host: Host, n: int) -> float:
 
 
 def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
-    host = pqlab.hosts.get(host)
+    host = hosts.get(host)
     duration_s = 300 * scale
     load = {"rate_per_s": RATE_PER_S, "body_bytes": BODY_BYTES, "rounds": 1, "host": host}
     held = pqlab.https(GROUP, SIGNATURE, duration_s=duration_s, backend="plain", **load).query("not warmup")

@@ -3,12 +3,13 @@
 import time
 
 import pqlab
+from pqlab import hosts
 from pqlab.calibration import Figure
 from pqlab.hosts import Host
 
 
 def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
-    host = pqlab.hosts.get(host)
+    host = hosts.get(host)
     host.prepare()
     pairs = [("x25519", "Ed25519"), ("X25519MLKEM768", "ML-DSA-65")]
     n = max(5, round(50 * scale))

@@ -109,7 +109,6 @@ class Case:
         return replace(case, group=group, key_shares=len(case.shared_groups))
 
     def columns(self) -> Row:
-        leading = self.shared_groups == self.offered_groups[: self.key_shares]
         return {
             "group": self.group.name,
             "signature": self.chain.name if self.chain else "any",
@@ -118,7 +117,7 @@ class Case:
             "signature_provider": self.signature_provider or "",
             "certificates": self.own.name if self.own else "issued",
             **{name: getattr(self, name) for name in _PLAIN},
-            "client_groups": GroupList.of(self.client_groups).for_client(() if leading else self.shared_groups),
+            "client_groups": GroupList.of(self.client_groups).column(self.shared_groups),
             "server_groups": GroupList.of(self.server_groups).for_server(),
             **({} if self.handicap_us is None else {"handicap_us": self.handicap_us}),
         }

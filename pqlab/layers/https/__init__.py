@@ -10,7 +10,8 @@ from pqlab import link as links
 from pqlab.analysis import phases
 from pqlab.common.arguments import OneOrMore, choice, count, listed, positive
 from pqlab.errors import InputError
-from pqlab.layers.https.traffic import SIZES, TIMES, WIRE, Demand, Traffic, round_bytes
+from pqlab.layers.https.slices import Demand, round_bytes
+from pqlab.layers.https.traffic import SIZES, TIMES, WIRE, Traffic
 from pqlab.link import Link, Links
 from pqlab.measure import cases, own, review
 from pqlab.measure.cases import STOCK, Certificates, Flags, GroupLists, Names, Pairs
@@ -95,7 +96,7 @@ def _rates(rate_per_s: object, cap: float) -> list[float]:
     return rates
 
 
-def _pages(backend: object, body_bytes: object) -> list[tuple[str, int | None]]:
+def pages_of(backend: object, body_bytes: object) -> list[tuple[str, int | None]]:
     ways = [choice(each or "direct", "backend", ("direct", "plain", "tls")) for each in listed(backend)]
     sizes = [0 if each is None else count(each, "body_bytes", _MOST_BODY_BYTES, least=0) for each in listed(body_bytes)]
     return list(dict.fromkeys(itertools.product(ways, sizes)))
@@ -176,7 +177,7 @@ def https(
     duration_s = positive(duration_s, "duration_s", 86_400)
     counts = {rate: max(1, round(rate * duration_s)) if n is None else count(n, "n") for rate in rates}
     rounds = max(1, min(count(rounds, "rounds", limit=10_000), min(counts.values()) // _LEAST_A_SLICE))
-    pages = [("", None)] if remote else _pages(backend, body_bytes)
+    pages = [("", None)] if remote else pages_of(backend, body_bytes)
     several = list(dict.fromkeys(count(each, "requests", _MOST_REQUESTS) for each in listed(requests)))
     total = len(matrix) * len(pages) * len(several) * len(every_link) * sum(counts.values())
     count(total, "The number of connections, over all combinations,", _MOST_ATTEMPTS)

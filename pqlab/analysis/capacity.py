@@ -1,0 +1,33 @@
+"""The searches of pqlab.capacity, as one estimate for each configuration."""
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.weightstats import DescrStatsW
+
+from pqlab.stats import arms
+
+
+def table(samples: pd.DataFrame, *, level: float = 0.95) -> pd.DataFrame:
+    """The geometric mean of the rates that held, with Student's interval widened to the rates that did not.
+
+    `limit` is what gave way most often: "server", "client", "both" or "elsewhere". Unless that was the server alone in
+    every search, `capacity_per_s_bound` is true: nginx may hold more.
+    """
+    keys, _ = arms.split(samples, "capacity_per_s")
+    rows = []
+    for _, searches in samples.groupby(keys or np.zeros(len(samples)), sort=False, dropna=False, observed=True):
+        done = searches[searches["status"] == "ok"]
+        row = searches.iloc[0][keys].to_dict() | {"searches": len(done), "error": searches["error"].max()}
+        if len(done):
+            held, missed = np.log(done["capacity_per_s"]), np.log(done["missed_per_s"].fillna(done["capacity_per_s"]))
+            row |= {"capacity_per_s": np.exp(held.mean()), "limit": done["limit"].mode()[0]}
+            row["capacity_per_s_bound"] = bool(done["limit"].ne("server").any())
+        if len(done) > 1:
+            row["capacity_per_s_low"] = np.exp(DescrStatsW(held).tconfint_mean(1 - level)[0])
+            row["capacity_per_s_high"] = np.exp(DescrStatsW(missed).tconfint_mean(1 - level)[1])
+        rows.append(row)
+    figures = [f"capacity_per_s{part}" for part in ("", "_low", "_high", "_bound")]
+    found = pd.DataFrame(rows, columns=[*keys, *figures, "limit", "searches", "error"])
+    found["capacity_per_s_bound"] = found["capacity_per_s_bound"].eq(True)
+    found.attrs = {"by": keys}
+    return found

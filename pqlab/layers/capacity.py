@@ -1,0 +1,195 @@
+"""The highest rate of new connections that nginx holds within a latency budget, found by bisection."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pqlab import link as links
+from pqlab.common.arguments import OneOrMore, count, number, positive
+from pqlab.errors import InputError
+from pqlab.layers.https import MOST_RATE_PER_S, pages_of
+from pqlab.layers.https.slices import Demand, Loader, Servers, Slice
+from pqlab.link import Links
+from pqlab.measure import cases, own
+from pqlab.measure.cases import Certificates, Flags, Names, Pairs
+from pqlab.measure.harness import measures
+from pqlab.measure.plan import HostLike, Plan, Row
+from pqlab.measure.player import Attempt
+from pqlab.peers import verdicts
+
+COLUMNS = ["group", "signature", "link", "capacity_per_s", "missed_per_s", "limit", "latency_ms"]
+STEP = 0.05  # a search ends when the rate held and the rate missed are this close
+BUSY_PCT = 75  # of its core: a side that used less is not named as the limit
+_LEAST_A_SLICE = 20
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One slice at one rate."""
+
+    rate_per_s: float
+    held: bool
+    latency_ms: float
+    client_cpu_pct: float
+    server_cpu_pct: float  # with the backend's, which shares its core
+    error: str
+
+    @property
+    def limit(self) -> str:
+        client, server = self.client_cpu_pct >= BUSY_PCT, self.server_cpu_pct >= BUSY_PCT
+        if client:
+            return "both" if server else "client"
+        return "server" if server else "elsewhere"
+
+
+def holds(latencies_ms: np.ndarray, slice_s: float, budget_ms: float, percentile: float) -> tuple[bool, float]:
+    """Whether these latencies, in order of arrival, keep the budget in a steady state; and their percentile.
+
+    A server that is short by 1% falls 10 ms further behind each second, which a generous budget would hide for a while.
+    """
+    latency_ms = float(np.percentile(latencies_ms, percentile, method="higher"))
+    if latency_ms > budget_ms:
+        return False, latency_ms
+    quarters = [np.median(part) for part in np.array_split(latencies_ms, 4)]
+    shortfall = (quarters[3] - quarters[1]) / (1000 * slice_s / 2)
+    return bool(shortfall < STEP / 2), latency_ms
+
+
+def next_rate(held: float | None, missed: float | None) -> float | None:
+    """The next rate to try, given the highest that held and the lowest that did not. None ends the search."""
+    if held and missed:
+        return math.sqrt(held * missed) if missed > (1 + STEP) * held else None
+    if held:
+        return min(1.3 * held, MOST_RATE_PER_S) if held < MOST_RATE_PER_S else None
+    return missed / 1.5 if missed else None
+
+
+class _Searches(Loader):
+    """An attempt is a whole search, against a fresh nginx."""
+
+    def warmups(self, case: Demand) -> int:
+        return 0
+
+    def play(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            with self.serving(attempt.round) as servers:
+                self.run.add([self._search(attempt, servers)])
+
+    def _trial(self, attempt: Attempt, rate: float, arrivals: int, unloaded_ns: int, servers: Servers) -> Trial:
+        self.run.add([])  # lets a cancel through
+        made, demand, settings = Slice(attempt.case, attempt.round, rate), self.cases[attempt.case], self.columns
+        self.load(made, arrivals, unloaded_ns, servers)
+        self.made.clear()
+        records = sorted((each for each in made.records if not each["warmup"]), key=lambda each: each["index"])
+        schemes = self.sides.setup.schemes(demand.case)
+        judged = [self.verdict(demand, record, schemes) for record in records]
+        # From when it was due: a client that starts late must not hide the queue.
+        latencies_ms = [
+            (record["late_ns"] + record["last_byte_ns"]) / 1e6 if verdict == verdicts.OK else math.inf
+            for record, verdict in zip(records, judged, strict=True)
+        ]
+        held, latency_ms = holds(np.array(latencies_ms), arrivals / rate, settings["budget_ms"], settings["percentile"])
+        ends_ns = [record["started_ns"] + record.get("last_byte_ns", 0) for record in records]
+        reached = arrivals / max(arrivals / rate, (max(ends_ns) - records[0]["started_ns"]) / 1e9)
+        client_pct = 100 * reached * made.cpu_s["client"]
+        server_pct = 100 * reached * (made.cpu_s["server"] + made.cpu_s["backend"])
+        error = next((verdict.error for verdict in judged if verdict.error), "")
+        return Trial(rate, held, latency_ms, client_pct, server_pct, error)
+
+    def _search(self, attempt: Attempt, servers: Servers) -> Row:
+        slice_s = self.columns["slice_s"]
+        unloaded_ns = self.wake(attempt.round, servers)[self.page(self.cases[attempt.case])]
+        lowest = _LEAST_A_SLICE / slice_s
+        pilot = self._trial(attempt, max(lowest, 50), _LEAST_A_SLICE, unloaded_ns, servers)
+        rate: float | None = 80 * pilot.rate_per_s / max(pilot.client_cpu_pct, pilot.server_cpu_pct)
+        if pilot.error or min(unloaded_ns / 1e6, pilot.latency_ms) > self.columns["budget_ms"]:
+            rate = lowest  # it may hold at no rate at all
+        held: Trial | None = None
+        missed: Trial | None = None
+        while rate and not (missed and missed.rate_per_s <= lowest):
+            rate = min(max(rate, lowest), MOST_RATE_PER_S)
+            trial = self._trial(attempt, rate, round(rate * slice_s), unloaded_ns, servers)
+            held, missed = (trial, missed) if trial.held else (held, trial)
+            rate = next_rate(held.rate_per_s if held else None, missed.rate_per_s if missed else None)
+        if held is None:
+            assert missed
+            why = missed.error or f"The latency was {missed.latency_ms:.1f} ms."
+            return self.row(attempt, "failed", f"Even {missed.rate_per_s:.3g} a second missed the budget. {why}")
+        return self.row(attempt, "ok") | {
+            "capacity_per_s": held.rate_per_s,
+            "missed_per_s": missed.rate_per_s if missed else math.nan,
+            "limit": missed.limit if missed else "client",
+            "latency_ms": held.latency_ms,
+            "client_cpu_pct": held.client_cpu_pct,
+            "server_cpu_pct": held.server_cpu_pct,
+        }
+
+
+@measures
+def capacity(
+    groups: Names | None = None,
+    signatures: Names | None = None,
+    *,
+    budget_ms: float = 50,
+    percentile: float = 95,
+    slice_s: float | None = None,
+    n: int = 5,
+    body_bytes: OneOrMore[int] | None = None,
+    backend: OneOrMore[str | None] = None,
+    link: Links = None,
+    host: HostLike = None,
+    run: str | None = None,
+    seed: int | None = None,
+    pairs: Pairs | None = None,
+    profile: Names = "minimal",
+    mutual: Flags = False,
+    resumed: Flags = False,
+    implementation: OneOrMore[str | None] = None,
+    certificates: Certificates | None = None,
+) -> Plan:
+    """Searches `n` times for the highest rate at which `percentile` of the requests end within `budget_ms`.
+
+    Returns one row for each search; pqlab.analysis.capacity.table gives the estimate and its interval. Each rate is
+    tried for `slice_s`: at least 20 times the budget, and 3 s unless given. See docs/https.md.
+    """
+    budget_ms = positive(budget_ms, "budget_ms", 5000)
+    shortest_s = budget_ms / 1000 / STEP
+    slice_s = max(3, shortest_s) if slice_s is None else positive(slice_s, "slice_s", 120)
+    if slice_s < shortest_s:
+        raise InputError(
+            f"In {slice_s:g} s an overloaded server's queue may not outgrow {budget_ms:g} ms. "
+            f"Give slice_s={shortest_s:g} or more."
+        )
+    matrix = cases.matrix(
+        groups,
+        signatures if certificates is None or own.named(certificates) else None,
+        pairs=pairs,
+        any_signature=certificates is not None,
+        profile=profile,
+        mutual=mutual,
+        resumed=resumed,
+        implementation=implementation,
+    )
+    matrix = own.apply(matrix, certificates, None, remote=False)
+    n = count(n, "n", limit=100)
+    return Plan(
+        layer="capacity",
+        cases=[Demand(case, *page, 1) for case in matrix for page in pages_of(backend, body_bytes)],
+        n=n,
+        rounds=n,
+        player=_Searches,
+        links=links.resolve_all(link),
+        host=host,
+        run=run,
+        seed=seed,
+        ports_per_case=2,
+        settings={
+            "server": "nginx",
+            "budget_ms": budget_ms,
+            "percentile": number(percentile, "percentile", 50, 99.9),
+            "slice_s": slice_s,
+            "timeout_ms": max(1000, 10 * budget_ms),
+        },
+        columns=COLUMNS,
+    )
