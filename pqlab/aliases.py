@@ -65,6 +65,11 @@ NAMES = {
         **{name: f"peers.verdicts:{name}" for name in ("judge", "judge_response", "judge_server", "measurements")},
     },
     "layers.https.traffic": {name: f"layers.https.slices:{name}" for name in ("Page", "round_bytes")},
+    "batch.worker": {"Station": "batch.worker:Worker", "Desk": "batch.worker:AnalysisWorker"},
+    "batch.task": {"Work": "batch.task:HostJob"},
+    "batch.fleet": {"Remote": "batch.fleet:FleetWorker", "stations": "batch.fleet:workers"},
+    "batch.outputs": {"Harvest": "batch.outputs:Shown", "harvest": "batch.outputs:collect"},
+    "batch.summary": {"number": "common.wording:number"},
     "layers.tls": {"SPIN_NS": "layers.tls.handshakes:SPIN_NS"},
     "peers.target": {"LINK": "measure.harness:REAL_NETWORK", "positive": "common.arguments:positive"},
 }

@@ -13,6 +13,7 @@ import typer
 import pqlab
 from pqlab import hosts
 from pqlab.batch.command import run
+from pqlab.capture.command import analyze
 from pqlab.common import paths
 from pqlab.errors import InputError, LabError
 from pqlab.hosts import transfer
@@ -22,31 +23,10 @@ app = typer.Typer(help=pqlab.__doc__, no_args_is_help=True, add_completion=False
 toolbox = typer.Typer(help="Build the toolbox, or move it between machines.", no_args_is_help=True)
 app.add_typer(toolbox, name="toolbox")
 app.command()(run)
+app.command()(analyze)
 
 HostName = Annotated[str | None, typer.Option(help="docker, local, or a name in the hosts file.")]
 Full = Annotated[bool, typer.Option("--full", help="With all of liboqs, not only its core set.")]
-
-
-@app.command()
-def analyze(
-    capture: Path,
-    keylog: Annotated[Path | None, typer.Option(help="A TLS key log, to see inside the connections.")] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write every connection's row here.")] = None,
-    host: HostName = None,
-) -> None:
-    """Time the OpenVPN and TLS connections in a pcap or pcapng file."""
-    if csv and csv.exists() and any(given and given.exists() and csv.samefile(given) for given in (capture, keylog)):
-        raise InputError(f"--csv would overwrite {csv}. Name another file.")
-    rows = pqlab.analyze(capture, keylog, host=host)
-    if csv:
-        pqlab.to_csv(rows, csv)
-    times = [name for name in rows if name.endswith("_ms") and rows[name].notna().any()]
-    for (layer, group), part in rows.groupby(["layer", rows["group"].fillna("group unknown")], sort=False):
-        counts = ", ".join(f"{count} {status}" for status, count in part["status"].value_counts().items())
-        print(f"{layer}, {group}: {counts}")
-        table = part.loc[part["status"] == "ok", times].dropna(axis="columns", how="all")
-        if not table.empty:
-            print(table.agg(["median", "mean", "std", "min", "max"]).T.to_string(float_format="%.3f"), end="\n\n")
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -142,6 +142,8 @@ _SHARED = (
     duration("handshake_ms", "Handshake", ["handshake"], after="phase_start_ms"),
     duration("server_handshake_ms", "Server handshake", ["finished"]),
     duration("total_ms", "Total", [phase for phase in PHASES if phase != "finished"]),
+    duration("exchange_ms", "Key exchange alone"),
+    outcome("cycle_ms", "Start to next start"),
     # How an attempt went
     outcome("measurement", "Measurement"),
     outcome("round", "Round"),
@@ -159,6 +161,7 @@ _SHARED = (
     outcome("compression_sent", "Compression sent"),
     outcome("emulated_parts", "Parts that are only of the right size"),
     *_each_side({"cpu_ms": "CPU", "bytes": "sent", "wire_bytes": "on the wire", "packets": "packets"}),
+    *_each_side({"datagrams": "datagrams"}),
     *_each_side({"round_trips": "round trips", "retransmissions": "retransmissions", "share_bytes": "share"}),
     *_each_side({f"{message}_bytes": message.replace("_", " ") for message in _MESSAGES}),
     # Only from a capture file
@@ -203,7 +206,6 @@ _LAYERS = (
         columns=(
             setting("traced", "Traced", default=False),
             setting("handicap_us", "Handicap", default=0),
-            outcome("cycle_ms", "Start to next start"),
             *_each_side({f"step_{step}_ms": step.replace("_", " ") for step in _STEPS}),
             *_each_side({f"op_{name}_ms": name.replace("_", " ") for name in _OPERATIONS}),
             *_each_side({f"op_{name}_count": f"{name.replace('_', ' ')} calls" for name in _OPERATIONS}),
@@ -245,6 +247,21 @@ _LAYERS = (
             **{name: (name,) for name in ("http", "backend", "body_bytes", "requests", "rate_per_s", "path")},
             "duration_s": (),
         },
+    ),
+    Layer(
+        "quic",
+        "QUIC handshake",
+        metric="handshake_ms",
+        whole="total_ms",
+        notebook="16-quic",
+        columns=(
+            duration("confirmed_ms", "Confirmed", ["handshake", "finished"]),
+            outcome("lost_datagrams", "Lost datagrams"),
+            *_each_side({"first_flight_bytes": "first flight"}),
+        ),
+        attempt_ms=4,
+        round_trips=3,
+        stall_ms=1000,
     ),
     Layer(
         "capacity",
@@ -290,7 +307,6 @@ _LAYERS = (
         needs=("capture",),
         columns=(
             setting("rsa_key", "RSA host key", "algorithm"),
-            duration("exchange_ms", "Key exchange alone"),
             outcome("total_round_trips", "Round trips to the first output"),
         ),
         attempt_ms=120,
@@ -351,10 +367,17 @@ CAPTURED: Mapping[str, tuple[str, ...]] = {
     ),
     "quic": (
         *("handshake_ms", "response_ms", "total_ms", "last_byte_ms", "http_status", "round_trips"),
-        *_both("handshake_bytes", "unvalidated_bytes"),
+        *_both("datagrams", "handshake_bytes", "unvalidated_bytes"),
         *("quic_version", "version_negotiation", "retry", "early_data", "migrated"),
     ),
-    "ssh": ("tcp_ms", "handshake_ms", "total_ms", "round_trips", *_both("handshake_bytes", "software")),
+    "ssh": (
+        "tcp_ms",
+        "connect_ms",
+        "handshake_ms",
+        "exchange_ms",
+        "round_trips",
+        *_both("handshake_bytes", "software"),
+    ),
 }
 CAPTURED_LAST = (
     *_both("packets", "bytes", "wire_bytes", "retransmissions", "hello_bytes", "share_bytes"),

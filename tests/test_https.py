@@ -65,7 +65,7 @@ def test_tables_and_charts(samples):
     charts = pqlab.charts.https
     for chart in (charts.stacked(samples), charts.dilution(samples), charts.sweep(samples)):
         drawn = [row for rows in style.spec(chart)["datasets"].values() for row in rows]
-        assert any("bikel1" in row.get("label", "") for row in drawn)
+        assert any("bikel1" in str(row) for row in drawn) and len(drawn) >= 6
 
 
 def test_resumption_client_certificates_and_several_requests(local):

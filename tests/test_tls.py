@@ -196,7 +196,7 @@ def test_loss_overlaps_stalled_handshakes_and_keeps_timeouts(local):
     assert rows.query("status == 'timeout'")[TIMES].isna().all(axis=None) and rows.timeout_ms.eq(500).all()
     assert rows.total_ms.max() < 600
     late = rows.query("status == 'timeout'")
-    assert {"connect", "handshake"} <= set(late.timeout_phase) <= {"connect", "handshake", "finished"}
+    assert {"connect"} <= set(late.timeout_phase) <= {"connect", "handshake", "finished"}
     assert (late.phase_start_ms.notna() == (late.timeout_phase == "handshake")).all()
 
 

@@ -116,12 +116,13 @@ def _measure(bed: Testbed, keep: Path | None) -> None:
     def play_next() -> None:
         player.play(order(shares, [player.warmups(case) for case in player.cases], blocks.popleft(), bed.run.rng))
 
+    settle = player.settle if player.reads_capture else None
     while blocks:
         if player.capture_at is None:
             play_next()
             continue
         with packets.recorded(
-            bed.run, player.capture_at, keep, player.settle, keys=player.capture_keys, protocol=player.capture_protocol
+            bed.run, player.capture_at, keep, settle, keys=player.capture_keys, protocol=player.capture_protocol
         ):
             due = time.monotonic() + packets.BATCH_S
             play_next()

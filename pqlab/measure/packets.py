@@ -47,7 +47,7 @@ def recorded(
     run: Run,
     endpoint: Endpoint,
     keep: Path | None,
-    settle: Callable[[pd.DataFrame, int], None],
+    settle: Callable[[pd.DataFrame, int], None] | None,
     *,
     keys: bool = False,
     protocol: str | None = None,
@@ -69,7 +69,8 @@ def recorded(
         _account(run, recording.packets, recording.missed)
         if keep:
             _download(endpoint, keep / f"{run.layer}-{run.id}-{run.notes['capture']['files']:03}", keys)
-        settle(capture.reduce(endpoint, CAPTURE, keylog=KEYLOG if keys else None, layer=protocol), recording.missed)
+        if settle:
+            settle(capture.reduce(endpoint, CAPTURE, keylog=KEYLOG if keys else None, layer=protocol), recording.missed)
     except (HostError, InputError):
         if fault is None:
             raise

@@ -65,6 +65,11 @@ class Player(abc.ABC, Generic[C]):
     def play(self, attempts: list[Attempt]) -> None:
         """Makes the attempts in order, with fresh processes. Each gets a row, by `run.add`, now or in `settle`."""
 
+    @property
+    def reads_capture(self) -> bool:
+        """Otherwise the packets are recorded only to be kept."""
+        return type(self).settle is not Player.settle
+
     def settle(self, connections: pd.DataFrame, missed_packets: int) -> None:
         """Takes the connections captured during the last calls of `play`."""
 

@@ -95,7 +95,7 @@ class Run:
         samples, manifest = self.rows(), self._manifest()
         manifest["warnings"].append(f"Unfinished: {self._done} of {self.total} attempts were made.")
         results.register(manifest)
-        return samples
+        return results.stamped(samples)
 
     def _save(self, samples: pd.DataFrame) -> Path:
         """Stores them in place of the last copy."""
@@ -145,7 +145,7 @@ class Run:
         results.register(self._manifest())
         for text in self._warnings:
             warnings.warn(text, LabWarning, stacklevel=stacklevel)
-        return samples
+        return results.stamped(samples)
 
     def rows(self, columns: Sequence[str] = ()) -> pd.DataFrame:
         """The rows so far, with at least `columns`."""

@@ -59,7 +59,7 @@ class Sides:
         self._fixed, self._command = server, command
         self._programs: dict[tuple[str, str], Program] = {}
 
-    def _program(self, endpoint: Endpoint, stack: str) -> Program:
+    def program(self, endpoint: Endpoint, stack: str) -> Program:
         if (endpoint.role, stack) not in self._programs:
             try:
                 program = Program(stack, endpoint, self._command(self.bed.run.host, endpoint, stack))
@@ -70,10 +70,10 @@ class Sides:
         return self._programs[endpoint.role, stack]
 
     def client(self, case: Case) -> Program:
-        return self._program(self.bed.client, case.client_stack)
+        return self.program(self.bed.client, case.client_stack)
 
     def server(self, case: Case) -> Server:
-        return self._fixed or ProgramServer(self._program(self.bed.server, case.server_stack))
+        return self._fixed or ProgramServer(self.program(self.bed.server, case.server_stack))
 
     def config(self, case: Case, round: int, port: int) -> Config:
         return Config(case, self.setup.credentials(case, round), self.setup.schemes(case), port)
@@ -82,7 +82,7 @@ class Sides:
         """The case as it runs here. Raises Unsupported if the endpoints or either side cannot play it."""
         case = self.setup.ready(asked)
         client = self.client(case)
-        server = None if self._fixed else self._program(self.bed.server, case.server_stack)
+        server = None if self._fixed else self.program(self.bed.server, case.server_stack)
         case = case.with_lists(_within(case.client_groups, client), _within(case.server_groups, server))
         keys = pki.issued(case.chain, case.profile).members if case.chain else ()
         if case.client_stack != STOCK:

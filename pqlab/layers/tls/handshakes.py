@@ -105,13 +105,14 @@ class Handshakes(Player[Case]):
         self, records: list[Record], attempts: list[Attempt], configs: Mapping[int, Config], server: Server
     ) -> None:
         made = [(attempts[record["index"]], record) for record in records]
-        self.run.add([self._row(attempt, configs[attempt.case], server, record) for attempt, record in made])
+        self.run.add([self.judged(attempt, configs[attempt.case], server, record) for attempt, record in made])
 
-    def _row(self, attempt: Attempt, config: Config, server: Server, client: Record) -> Row:
+    def judged(self, attempt: Attempt, config: Config, server: Server, client: Record) -> Row:
         verdict = verdicts.judge(config.case, client, config.schemes, warmup=attempt.warmup, ours=server.ours)
         verdict, answer = server.judge(config, verdict, client)
         row = self.row(attempt, *verdict)
-        row["retransmissions"] = client.get("retransmissions", 0) + (answer or {}).get("retransmissions", 0)
+        if "retransmissions" in client:
+            row["retransmissions"] = client["retransmissions"] + (answer or {}).get("retransmissions", 0)
         if verdict.status == "timeout":
             # Whatever follows the handshake here only asks for the server's verdict.
             row |= verdicts.timed_out({} if "handshake_ns" in client else client)
