@@ -50,11 +50,14 @@ def lab(context: typer.Context, folder: Annotated[str, typer.Argument(metavar="[
 @app.command()
 def doctor(host: HostName = None) -> None:
     """Say what this machine and each host can do, and the cure for what they cannot."""
+    from pqlab.hosts.doctor import bug_report
+
     checks = pqlab.doctor(host)
     for name, part in checks.groupby("host", sort=False):
         print(name)
         for row in part.itertuples():
             print(f"  {'ok' if row.ok else '!!'}  {row.check:13} {row.detail}")
+    print(f"\n{bug_report(checks)}")
     raise typer.Exit(0 if checks.loc[checks["check"] == "usable", "ok"].any() else 1)
 
 

@@ -1,31 +1,27 @@
-"""Data flows one way, and the manual's links lead somewhere."""
+"""What import-linter cannot see of the layout (see pyproject.toml), and the manual's links."""
 
 import ast
 import re
 from pathlib import Path
 
+import pqlab
+
 PROJECT = Path(__file__).resolve().parents[1]
-MEASURING = ("pqlab.hosts", "pqlab.layers", "pqlab.capture", "pqlab.shaping", "pqlab.batch", "docker")
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from (prefix + name.name for name in node.names)
+def test_the_library_reaches_no_module_through_the_lazy_top_level():
+    reached = [
+        (path.name, node.attr)
+        for path in (PROJECT / "pqlab").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "pqlab"
+    ]
+    assert reached and [each for each in reached if each[1] not in pqlab.__all__ and "__" not in each[1]] == []
 
 
-def test_tables_and_charts_import_no_host():
-    patterns = ("stats/*.py", "charts/*.py", "results.py", "book.py", "widgets.py", "algorithms.py", "link.py")
-    files = [path for pattern in patterns for path in (PROJECT / "pqlab").glob(pattern)]
-    assert len(files) > len(patterns)
-    assert [(path.name, name) for path in files for name in imports(path) if name.startswith(MEASURING)] == []
-
-
-def test_layers_know_no_kind_of_host():
-    kinds = tuple(f"pqlab.hosts.{kind}" for kind in ("docker", "local", "inside", "split"))
-    for path in (PROJECT / "pqlab/layers").glob("*.py"):
-        assert not any(name.startswith(kinds) for name in imports(path)) and "host.kind" not in path.read_text(), path
+def test_no_layer_asks_for_its_hosts_kind():
+    files = [path for part in ("layers", "measure", "peers") for path in (PROJECT / "pqlab" / part).rglob("*.py")]
+    assert files and [path.name for path in files if "host.kind" in path.read_text()] == []
 
 
 def test_links_in_the_manual_lead_somewhere():

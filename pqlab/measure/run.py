@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import itertools
 import os
 import secrets
 import shutil
@@ -52,6 +53,7 @@ class Run:
         self.notes: dict[str, Any] = {}
         self.check_rows: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # the link's, on rows being added
         self._endpoints: dict[str, dict[str, Any]] = {}
+        self._cautions: list[Sequence[str]] = []  # of each endpoint, which may add to them as it closes
         self._warnings: list[str] = []
         self._parts: list[pd.DataFrame] = []
         self._done = 0
@@ -75,6 +77,8 @@ class Run:
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._stack.close()
+        for caution in itertools.chain(*self._cautions):
+            self.warn(caution)
         self._ended = time.time()
         if error is None or not self._parts:
             if self._copy:
@@ -106,8 +110,7 @@ class Run:
 
     def describe(self, **endpoints: Endpoint) -> None:
         self._endpoints |= {role: endpoint.facts | {"cpus": endpoint.cpus} for role, endpoint in endpoints.items()}
-        for caution in self.host.cautions:
-            self.warn(caution)
+        self._cautions += [self.host.cautions, *(endpoint.cautions for endpoint in endpoints.values())]
         if any(facts["emulated"] for facts in self._endpoints.values()):
             self.warn(
                 "This CPU is emulated: the times say nothing about real hardware, and comparisons leave them out."

@@ -88,6 +88,8 @@ class Traffic(Loader):
             row |= {name: record.get(name) for name in (*SIZES, "server_certificate_bytes", "response_bytes")}
             row |= {"hello_retries": record["hello_retries"], "compression_sent": record.get("compression", "none")}
             row["client_total_ms"] = record["first_byte_ns"] / 1e6
+            if demand.requests > 1 and not self.target:  # the capture's reader stops at the first response
+                row["last_byte_ms"] = record["last_byte_ns"] / 1e6 - 1e3 * (seen["started_at_s"] - start_s)
             if self.target:
                 self._chosen.setdefault(made.number, {}).update(target.chosen(demand.case, record))
         return row
