@@ -1,0 +1,2 @@
+go vet
+go build -ldflags=-s -o "$OUT/bin/pqlab-probe-go"

@@ -1,0 +1,246 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+)
+
+// The client makes the plan's attempts one after another, overlapping stalled ones, or on a schedule.
+type client struct {
+	*plan
+	setups                []*setup
+	quickest              []pace // for each config
+	server                net.IP
+	poller                *poller
+	collector             *collector
+	keylog                *keylog
+	open                  map[socket]*call
+	next                  int
+	firstStart, lastStart int64
+	buffer                [1 << 14]byte
+}
+
+// A pace is the least time that each part has taken, or 0.
+type pace struct{ connect, handshake int64 }
+
+// A call is an attempt that is under way.
+type call struct {
+	*connection
+	index                              int
+	socket                             socket
+	phase                              string
+	deadline, started, startedAt, late int64
+	facts                              tcpFacts
+	response                           response
+	reported                           bool
+}
+
+func runClient(p *plan) {
+	addresses, err := net.LookupIP(p.address)
+	if err != nil {
+		die("cannot find the server's address: %v", err)
+	}
+	c := &client{plan: p, server: addresses[0], poller: newPoller(p.spin), keylog: openKeylog(p.keylog)}
+	c.setups = setUp(p, true, c.keylog)
+	c.quickest, c.open, c.collector = make([]pace, len(p.configs)), map[socket]*call{}, newCollector()
+
+	c.firstStart = now()
+	c.lastStart = c.firstStart // so the gap holds from one process to the next too
+	for c.next < len(p.attempts) || len(c.open) > 0 {
+		due := c.nextDue()
+		if due <= now() {
+			c.start(due)
+			continue
+		}
+		deadline := never
+		for _, each := range c.open {
+			deadline = min(deadline, each.deadline)
+		}
+		c.poller.setAlarm(due)
+		for _, event := range c.poller.wait(deadline) {
+			if each := c.open[socket(event.Fd)]; each != nil {
+				c.advance(each, event.Events)
+			}
+		}
+		for _, each := range c.open {
+			if each.deadline <= now() {
+				each.giveUp(timedOut{fmt.Errorf("%s: timed out after %d ms", each.phase, p.timeoutMs)})
+				c.finish(each)
+			}
+		}
+	}
+	record{"ended_ns": now()}.print()
+}
+
+// nextDue is when the next attempt may start.
+func (c *client) nextDue() int64 {
+	if c.next == len(c.attempts) {
+		return never
+	}
+	coming := c.attempts[c.next]
+	if c.openLoop {
+		return c.firstStart + coming.at
+	}
+	if len(c.open) == 0 {
+		return c.lastStart + c.gap
+	}
+	if s := c.setups[coming.config]; !c.overlap || (s.resume && s.ticket.session == nil) {
+		return never
+	}
+	// Let an unhindered handshake end, then idle nine times as long as it computes.
+	pause := 250 * ms
+	if last := c.quickest[c.attempts[c.next-1].config]; last.handshake != 0 {
+		pause = last.connect + last.handshake + max(9*(last.handshake-last.connect), 10*ms)
+	}
+	return c.lastStart + max(pause, c.gap)
+}
+
+func (c *client) start(due int64) {
+	s := c.setups[c.attempts[c.next].config]
+	a := &call{index: c.next, phase: "connect"}
+	c.next++
+	if s.refusal != nil {
+		a.started, a.startedAt = now(), time.Now().UnixNano()
+		r := a.startedRecord()
+		reportFailure(r, unsupported{s.refusal}, a.phase)
+		r.print()
+		return
+	}
+	var address syscall.Sockaddr
+	if four := c.server.To4(); four != nil {
+		a.socket, address = newSocket(syscall.AF_INET), &syscall.SockaddrInet4{Port: int(s.port), Addr: [4]byte(four)}
+	} else {
+		a.socket, address = newSocket(syscall.AF_INET6), &syscall.SockaddrInet6{Port: int(s.port), Addr: [16]byte(c.server)}
+	}
+	c.poller.adopt(a.socket)
+	a.connection = newConnection(s, a.socket, func() error { return c.afterHandshake(a) })
+	c.open[a.socket] = a
+
+	a.startedAt, a.started = time.Now().UnixNano(), now()
+	err := syscall.Connect(int(a.socket), address)
+	c.lastStart, a.deadline = a.started, a.started+c.timeoutMs*ms
+	if c.openLoop {
+		a.late = a.started - due
+	}
+	if err != nil && err != syscall.EINPROGRESS {
+		a.giveUp(fmt.Errorf("connect: %w", err))
+		c.finish(a)
+	}
+}
+
+func (c *client) advance(a *call, events uint32) {
+	if a.phase == "connect" {
+		a.begun = now()
+		if events&(syscall.EPOLLERR|syscall.EPOLLHUP) != 0 {
+			errno, _ := syscall.GetsockoptInt(int(a.socket), syscall.SOL_SOCKET, syscall.SO_ERROR)
+			a.giveUp(fmt.Errorf("connect: %w", syscall.Errno(errno)))
+			c.finish(a)
+			return
+		}
+		a.phase = "handshake"
+	}
+	if !a.resume() {
+		c.finish(a)
+	}
+}
+
+func keepLeast(least *int64, value int64) {
+	if *least == 0 || value < *least {
+		*least = value
+	}
+}
+
+// afterHandshake runs in the call's coroutine.
+func (c *client) afterHandshake(a *call) error {
+	s := a.setup
+	a.facts, a.deadline = a.socket.facts(), now()+c.timeoutMs*ms
+	if a.facts.retransmissions == 0 {
+		quickest := &c.quickest[c.attempts[a.index].config]
+		keepLeast(&quickest.connect, a.begun-a.started)
+		keepLeast(&quickest.handshake, a.finished-a.begun)
+	}
+	if s.path == "" && !s.goodbye && (!s.resume || a.tls.ConnectionState().DidResume) {
+		// There is nothing to read: report while the server checks the Finished message, then wait for its close.
+		a.report()
+		return c.drain(a, a.wire, func([]byte) {})
+	}
+
+	// If writing fails, an alert that says why may be waiting to be read.
+	a.phase = "request"
+	if s.path != "" {
+		request := httpRequest(s.path, s.name)
+		a.response.requested = now()
+		a.tls.Write(request)
+	}
+	if s.goodbye {
+		a.tls.CloseWrite()
+	}
+	a.phase = "response"
+	return c.drain(a, a.tls, a.response.take)
+}
+
+// drain reads to the end.
+func (c *client) drain(a *call, from io.Reader, take func([]byte)) error {
+	for {
+		size, err := from.Read(c.buffer[:])
+		if size > 0 {
+			take(c.buffer[:size])
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if now() > a.deadline && !a.wire.pause() {
+			return errAbandoned
+		}
+	}
+}
+
+func (c *client) finish(a *call) {
+	if a.finished == 0 {
+		a.facts = a.socket.facts()
+	}
+	if !a.reported {
+		a.report()
+	}
+	c.keylog.flush()
+	if !c.polite { // a reset leaves no TIME_WAIT entry to slow later connects
+		syscall.SetsockoptLinger(int(a.socket), syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1})
+	}
+	a.socket.close()
+	delete(c.open, a.socket)
+	c.collector.offer(len(c.open) == 0)
+}
+
+func (a *call) startedRecord() record {
+	return record{
+		"index": a.index, "started_ns": a.started, "started_at_ns": a.startedAt, "late_ns": a.late,
+		"port": a.facts.port, "rtt_us": a.facts.rttUs, "retransmissions": a.facts.retransmissions,
+	}
+}
+
+func (a *call) report() {
+	a.reported = true
+	r := a.startedRecord()
+	if a.phase != "connect" {
+		r["connect_ns"] = a.begun - a.started
+	}
+	if a.failure != nil {
+		reportFailure(r, a.failure, a.phase)
+	}
+	a.connection.report(r)
+	if a.response.bytes > 0 {
+		r["hello_ns"] = a.wire.firstWrite - a.started
+		a.response.report(r, a.started)
+	}
+	if a.setup.path != "" {
+		r["process_cpu_ns"] = clock(clockProcess)
+	}
+	r.print()
+}

@@ -1,0 +1,3 @@
+module pqlab/probe
+
+go 1.27
