@@ -115,14 +115,17 @@ static void check_provider(const OSSL_PROVIDER *provider) {
     if (!provider || strcmp(OSSL_PROVIDER_get0_name(provider), wanted_provider)) die("another provider took the call");
 }
 
+static EVP_PKEY_CTX *kem_context(int (*init)(EVP_PKEY_CTX *, const OSSL_PARAM[])) {
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, key, query);
+    if (!context || init(context, NULL) <= 0 || (kem_operation && EVP_PKEY_CTX_set_kem_op(context, kem_operation) <= 0))
+        die("cannot set up the KEM");
+    return context;
+}
+
 static void prepare_kem(struct scheme *scheme) {
-    sender = EVP_PKEY_CTX_new_from_pkey(NULL, key, query);
-    receiver = EVP_PKEY_CTX_new_from_pkey(NULL, key, query);
-    if (!sender || !receiver || EVP_PKEY_encapsulate_init(sender, NULL) <= 0 ||
-        EVP_PKEY_decapsulate_init(receiver, NULL) <= 0 ||
-        (kem_operation && (EVP_PKEY_CTX_set_kem_op(sender, kem_operation) <= 0 ||
-                           EVP_PKEY_CTX_set_kem_op(receiver, kem_operation) <= 0)) ||
-        EVP_PKEY_encapsulate(sender, NULL, &scheme->wire_bytes, NULL, &scheme->secret_bytes) <= 0)
+    sender = kem_context(EVP_PKEY_encapsulate_init);
+    receiver = kem_context(EVP_PKEY_decapsulate_init);
+    if (EVP_PKEY_encapsulate(sender, NULL, &scheme->wire_bytes, NULL, &scheme->secret_bytes) <= 0)
         die("cannot set up the KEM");
     check_provider(EVP_PKEY_CTX_get0_provider(sender));
 }
@@ -168,6 +171,39 @@ static void prepare(struct scheme *scheme, enum operation operation) {
         prepare_kem(scheme);
 }
 
+/* Exchanging keys */
+
+static struct bytes own_public_key(void) {
+    struct bytes raw = {0};
+    if (EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "EC")) {
+        raw.length = i2d_PublicKey(key, &raw.data);
+    } else if (EVP_PKEY_get_raw_public_key(key, NULL, &raw.length)) {
+        raw.data = allocate(raw.length);
+        EVP_PKEY_get_raw_public_key(key, raw.data, &raw.length);
+    }
+    return raw;
+}
+
+static bool adopt(struct bytes raw) {
+    EVP_PKEY *other = NULL;
+    if (EVP_PKEY_is_a(key, "RSA")) {
+        other = d2i_PublicKey(EVP_PKEY_RSA, NULL, &(const unsigned char *){raw.data}, raw.length);
+    } else if (EVP_PKEY_is_a(key, "EC")) {
+        if (!(other = EVP_PKEY_new()) || EVP_PKEY_copy_parameters(other, key) <= 0 ||
+            EVP_PKEY_set1_encoded_public_key(other, raw.data, raw.length) <= 0)
+            return false;
+    } else {
+        other = EVP_PKEY_new_raw_public_key_ex(NULL, EVP_PKEY_get0_type_name(key), query, raw.data, raw.length);
+    }
+    EVP_PKEY_free(key);
+    key = other;
+    if (key && sender) {
+        EVP_PKEY_CTX_free(sender);
+        sender = kem_context(EVP_PKEY_encapsulate_init);
+    }
+    return key;
+}
+
 void evp_open(struct scheme *scheme, const char *provider, const char *type, const char *parameter,
               const char *construction) {
     wanted_provider = provider;
@@ -181,6 +217,8 @@ void evp_open(struct scheme *scheme, const char *provider, const char *type, con
                                            : EVP_PKEY_CTX_set_rsa_keygen_bits(generator, atoi(parameter))) <= 0)
         die("OpenSSL refuses the key's size or curve");
     scheme->prepare = prepare;
+    scheme->public_key = own_public_key;
+    scheme->adopt = adopt;
     scheme->call[KEYGEN] = keygen;
     scheme->call[SEND] = plain_dh ? dh_encaps : scheme->kem ? encaps : sign;
     scheme->call[RECEIVE] = plain_dh ? dh_decaps : scheme->kem ? decaps : verify;

@@ -3,6 +3,7 @@
 
 #include <oqs/oqs.h>
 #include <stdio.h>
+#include <string.h>
 
 static OQS_KEM *kem;
 static OQS_SIG *sig;
@@ -39,6 +40,15 @@ static bool verify(struct exchange *x) {
            OQS_SUCCESS;
 }
 
+static struct bytes own_public_key(void) {
+    return (struct bytes){public_key, kem ? kem->length_public_key : sig->length_public_key};
+}
+
+static bool adopt(struct bytes other) {
+    memcpy(public_key, other.data, other.length);
+    return true;
+}
+
 void liboqs_open(struct scheme *scheme, const char *name) {
     OQS_init();
     /* The generator that OpenSSL's own algorithms use, and liboqs's speed programs too. The default is a system call. */
@@ -60,6 +70,8 @@ void liboqs_open(struct scheme *scheme, const char *name) {
                                   .call = {sig_keygen, sign, verify}};
     }
     scheme->prepare = nothing_to_prepare;
+    scheme->public_key = own_public_key;
+    scheme->adopt = adopt;
     public_key = allocate(scheme->public_key_bytes);
     secret_key = allocate(scheme->secret_key_bytes);
 }

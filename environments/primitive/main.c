@@ -1,4 +1,4 @@
-/* The primitive timer. An empty PROVIDER means liboqs itself. */
+/* The primitive timer. */
 #include "scheme.h"
 
 #include <openssl/rand.h>
@@ -9,6 +9,7 @@
 static const char usage[] = "usage: pqlab-primitive list\n"
                             "       pqlab-primitive time SCHEME KEYGENS WARMUPS PAIRS WARMUPS\n"
                             "       pqlab-primitive heap|stack SCHEME      (under massif)\n"
+                            "       pqlab-primitive owner|guest SCHEME     (piped to each other)\n"
                             "SCHEME is: group|signature PROVIDER NAME PARAMETER CONSTRUCTION MESSAGE_BYTES";
 
 static long number(const char *text) {
@@ -29,12 +30,11 @@ static void raise_stack_limit(void) {
 
 int main(int argc, char **argv) {
     if (argc == 2 && !strcmp(argv[1], "list")) {
-        liboqs_list();
-        evp_list();
+        library_list();
         return 0;
     }
     bool timing = argc == 12 && !strcmp(argv[1], "time");
-    if (!timing && !(argc == 8 && (!strcmp(argv[1], "heap") || !strcmp(argv[1], "stack")))) die(usage);
+    if (!timing && argc != 8) die(usage);
     if (timing && number(argv[8]) == 0) die("there must be a key: KEYGENS is at least 1");
     if (timing) raise_stack_limit();
 
@@ -43,14 +43,17 @@ int main(int argc, char **argv) {
     if (RAND_bytes(&byte, 1) != 1 || RAND_priv_bytes(&byte, 1) != 1) die("no random bytes");
 
     struct scheme scheme = {.kem = !strcmp(argv[2], "group"), .message_bytes = number(argv[7])};
-    if (*argv[3])
-        evp_open(&scheme, argv[3], argv[4], argv[5], argv[6]);
-    else
-        liboqs_open(&scheme, argv[4]);
+    library_open(&scheme, argv[3], argv[4], argv[5], argv[6]);
 
     if (timing)
         time_calls(&scheme, number(argv[8]), number(argv[9]), number(argv[10]), number(argv[11]));
-    else
+    else if (!strcmp(argv[1], "heap") || !strcmp(argv[1], "stack"))
         profile_memory(&scheme, !strcmp(argv[1], "stack"));
+    else if (!strcmp(argv[1], "owner"))
+        exchange_as_owner(&scheme);
+    else if (!strcmp(argv[1], "guest"))
+        exchange_as_guest(&scheme);
+    else
+        die(usage);
     return 0;
 }

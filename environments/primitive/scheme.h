@@ -24,7 +24,15 @@ struct scheme {
     /* Everything that is not the operation's own work. Runs before each call, outside the measurement. */
     void (*prepare)(struct scheme *, enum operation);
     bool (*call[OPERATIONS])(struct exchange *);
+    /* For exchange.c: the public key's raw bytes (DER for RSA), and taking such bytes in place of the key. */
+    struct bytes (*public_key)(void);
+    bool (*adopt)(struct bytes);
 };
+
+/* Lines of role, provider, name and, if it is only for one curve or size, that parameter. */
+void library_list(void);
+void library_open(struct scheme *, const char *provider, const char *name, const char *parameter,
+                  const char *construction);
 
 void liboqs_list(void);
 void liboqs_open(struct scheme *, const char *name);
@@ -39,3 +47,5 @@ void release(struct exchange *);
 
 void time_calls(struct scheme *, long keygens, long keygen_warmups, long pairs, long pair_warmups);
 void profile_memory(struct scheme *, bool stack);
+void exchange_as_owner(struct scheme *);
+void exchange_as_guest(struct scheme *);

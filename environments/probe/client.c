@@ -135,6 +135,20 @@ static void expire(void)
     }
 }
 
+/* A timetable stands still while an attempt that is due waits for a ticket. */
+static int64_t due_after_any_wait(void)
+{
+    static bool waited;
+    int64_t due = next_due(plan, started_count, !TAILQ_EMPTY(&open_ones), first_start, last_start);
+    int64_t overdue = now() - due;
+    if (plan->open_loop && waited && overdue > 0) {
+        first_start += overdue;
+        due += overdue;
+    }
+    waited = due == NEVER;
+    return due;
+}
+
 int run_client(struct plan *the_plan)
 {
     plan = the_plan;
@@ -149,7 +163,7 @@ int run_client(struct plan *the_plan)
 
     first_start = last_start = now(); /* so the gap holds from one process to the next too */
     for (int64_t alarm_at = 0; started_count < plan->attempt_count || !TAILQ_EMPTY(&open_ones);) {
-        int64_t due = next_due(plan, started_count, !TAILQ_EMPTY(&open_ones), first_start, last_start);
+        int64_t due = due_after_any_wait();
         if (due <= now()) {
             start(due);
             continue;

@@ -78,10 +78,10 @@ enum progress connection_outcome(struct connection *c, int result)
         connection_fail(c, "TCP", kind == SSL_ERROR_SYSCALL ? error : 0);
     else if (reason == SSL_R_UNEXPECTED_EOF_WHILE_READING)
         connection_fail(c, "TCP", 0);
-    else if (verdict != X509_V_OK && verdict != X509_V_ERR_INVALID_CALL)
-        snprintf(c->error, sizeof c->error, "certificate verify failed: %s", X509_verify_cert_error_string(verdict));
-    else if (!*c->error) /* a callback of ours may have said why */
+    else if (verdict == X509_V_OK || verdict == X509_V_ERR_INVALID_CALL)
         library_reason(c->error, sizeof c->error);
+    else if (verdict != X509_V_ERR_APPLICATION_VERIFICATION) /* staple.c has said why */
+        snprintf(c->error, sizeof c->error, "certificate verify failed: %s", X509_verify_cert_error_string(verdict));
     c->unsupported = kind == SSL_ERROR_SSL && reason == SSL_R_EXCESSIVE_MESSAGE_SIZE;
     ERR_clear_error();
     return FAILED;

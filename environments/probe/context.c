@@ -55,7 +55,7 @@ static const char *verify_peer(SSL_CTX *context, struct config *config)
     if (config->name_is_host && !X509_VERIFY_PARAM_set1_host(checks, config->name, strlen(config->name)))
         return "the server name";
     if (config->ask_staple)
-        SSL_CTX_set_tlsext_status_cb(context, staple_check);
+        SSL_CTX_set_cert_verify_callback(context, verify_with_staple, NULL);
     ERR_clear_error();
     return NULL;
 }

@@ -70,7 +70,7 @@ SSL_CTX *library_context(const struct config *config, const SSL_METHOD *method)
 {
     char preference[128];
     snprintf(preference, sizeof preference, "?provider=%s", config->provider ? config->provider : "");
-    SSL_CTX *context = SSL_CTX_new_ex(NULL, config->provider ? preference : config->properties, method);
+    SSL_CTX *context = SSL_CTX_new_ex(NULL, config->provider ? preference : NULL, method);
     if (context && config->cipher && strstr(config->cipher, "CCM_8"))
         SSL_CTX_set_security_level(context, 0); /* every other level forbids its short tag */
     return context;
@@ -84,12 +84,17 @@ static int send_staple(SSL *ssl, void *argument)
     return SSL_TLSEXT_ERR_OK;
 }
 
-/* SSL_CTX_compress_certs looks only at the key types that are built into libssl, so it misses ML-DSA. These two calls
- * take the certificate in use. As there, a chain that would grow is left as it is. */
-static bool compress_chain(SSL_CTX *context, int code)
+/* SSL_CTX_compress_certs looks only at the key types that are built into libssl, so it misses ML-DSA, and it fails
+ * on a QUIC server's context. These calls take the certificate in use. As there, a chain that would grow is left. */
+static bool compress_chain(SSL_CTX *context, const char *chain, int code)
 {
+    SSL_CTX *plain = need(SSL_CTX_new(TLS_server_method()));
+    SSL_CTX_set_security_level(plain, SSL_CTX_get_security_level(context));
     unsigned char *data = NULL;
-    size_t plain_size, size = SSL_CTX_get1_compressed_cert(context, code, &data, &plain_size);
+    size_t size = 0, plain_size = 0;
+    if (chain && SSL_CTX_use_certificate_chain_file(plain, chain) == 1)
+        size = SSL_CTX_get1_compressed_cert(plain, code, &data, &plain_size);
+    SSL_CTX_free(plain);
     bool done = size && (size >= plain_size || SSL_CTX_set1_compressed_cert(context, code, data, size, plain_size));
     OPENSSL_free(data);
     return done;
@@ -113,7 +118,8 @@ const char *library_configure(SSL_CTX *context, struct config *config, enum side
     int code = compression_code(config->compress);
     SSL_CTX_clear_options(context, side == SERVER ? SSL_OP_NO_TX_CERTIFICATE_COMPRESSION
                                                   : SSL_OP_NO_RX_CERTIFICATE_COMPRESSION);
-    if (!SSL_CTX_set1_cert_comp_preference(context, &code, 1) || (side == SERVER && !compress_chain(context, code)))
+    if (!SSL_CTX_set1_cert_comp_preference(context, &code, 1) ||
+        (side == SERVER && !compress_chain(context, config->chain, code)))
         return "that compression";
     return NULL;
 }

@@ -5,12 +5,14 @@ int64_t next_due(const struct plan *plan, size_t started_count, bool any_open, i
 {
     if (started_count == plan->attempt_count)
         return NEVER;
+    const struct config *coming = &plan->configs[plan->attempts[started_count].config];
+    if (any_open && coming->resume && !coming->session)
+        return NEVER; /* its ticket may be on the way */
     if (plan->open_loop)
         return first_start + plan->attempts[started_count].at_ns;
     if (!any_open)
         return last_start + plan->gap_ns;
-    const struct config *coming = &plan->configs[plan->attempts[started_count].config];
-    if (!plan->overlap || (coming->resume && !coming->session))
+    if (!plan->overlap)
         return NEVER;
     /* Let an unhindered handshake end, then idle nine times as long as it computes: a stalled one that wakes will
      * find the CPU free nine times in ten or more. */

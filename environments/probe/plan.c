@@ -24,10 +24,10 @@ static const struct field config_fields[] = {
     FIELD(config, cipher, 0),      FIELD(config, ca, 0),         FIELD(config, chain, 0),
     FIELD(config, key, 0),         FIELD(config, name, 0),       FIELD(config, verify, 1),
     FIELD(config, resume, 1),      FIELD(config, path, 0),       FIELD(config, requests, 1000),
-    FIELD(config, goodbye, 1),     FIELD(config, provider, 0),   FIELD(config, properties, 0),
-    FIELD(config, verify_root, 1), FIELD(config, trace, 1),      FIELD(config, handicap_ns, 1000 * MS),
-    FIELD(config, compress, 0),    FIELD(config, staple, 0),     FIELD(config, ask_staple, 1),
-    FIELD(config, retry, 1),       FIELD(config, http, 3),       {0},
+    FIELD(config, goodbye, 1),     FIELD(config, provider, 0),   FIELD(config, handicap_ns, 1000 * MS),
+    FIELD(config, verify_root, 1), FIELD(config, trace, 1),      FIELD(config, compress, 0),
+    FIELD(config, staple, 0),      FIELD(config, ask_staple, 1), FIELD(config, retry, 1),
+    FIELD(config, http, 3),        {0},
 };
 static const struct field attempt_fields[] = {
     FIELD(attempt, config, INT32_MAX), FIELD(attempt, at_ns, WEEK_MS * MS), {0},

@@ -16,7 +16,7 @@
 
 /* One configuration, with a port of its own. Absent texts are NULL. */
 struct config {
-    char *groups, *schemes, *cipher, *provider, *properties, *ca, *chain, *key, *name, *path, *compress, *staple;
+    char *groups, *schemes, *cipher, *provider, *ca, *chain, *key, *name, *path, *compress, *staple;
     int64_t port, verify, verify_root, resume, trace, goodbye, handicap_ns, ask_staple, requests;
     int64_t retry, http;      /* for the QUIC layer's peers */
     const SSL_METHOD *method; /* theirs too; NULL means TLS */
@@ -148,7 +148,7 @@ int compression_code(const char *name);
 
 /* staple.c */
 bool staple_load(struct config *config);
-int staple_check(SSL *ssl, void *unused);
+int verify_with_staple(X509_STORE_CTX *verifier, void *unused);
 
 /* pace.c */
 int64_t next_due(const struct plan *plan, size_t started_count, bool any_open, int64_t first_start, int64_t last_start);

@@ -27,15 +27,15 @@ static bool signed_for(X509 *issuer, OCSP_BASICRESP *response, X509_STORE *roots
 }
 
 /* Returns what is wrong with the response, or NULL. */
-static const char *fault_of(OCSP_BASICRESP *response, SSL *ssl)
+static const char *fault_of(OCSP_BASICRESP *response, X509_STORE_CTX *verified)
 {
-    STACK_OF(X509) *chain = SSL_get0_verified_chain(ssl);
+    STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(verified);
     if (!response)
         return "is no successful OCSP response";
-    if (!chain || sk_X509_num(chain) < 2)
+    if (sk_X509_num(chain) < 2)
         return "is for a certificate with no issuer";
     X509 *leaf = sk_X509_value(chain, 0), *issuer = sk_X509_value(chain, 1);
-    if (!signed_for(issuer, response, SSL_CTX_get_cert_store(SSL_get_SSL_CTX(ssl))))
+    if (!signed_for(issuer, response, X509_STORE_CTX_get0_store(verified)))
         return "is not signed for the certificate's issuer";
 
     const EVP_MD *digests[] = {EVP_sha1(), EVP_sha256()};
@@ -54,10 +54,13 @@ static const char *fault_of(OCSP_BASICRESP *response, SSL *ssl)
     return OCSP_check_validity(made, expires, CLOCK_SKEW_S, -1) ? NULL : "is out of date";
 }
 
-/* libssl calls this inside the handshake, once it has verified the chain. A missing staple is no fault. */
-int staple_check(SSL *ssl, void *unused)
+/* Takes the place of libssl's call to X509_verify_cert. A missing staple is no fault. */
+int verify_with_staple(X509_STORE_CTX *verifier, void *unused)
 {
     (void)unused;
+    if (X509_verify_cert(verifier) <= 0)
+        return 0;
+    SSL *ssl = X509_STORE_CTX_get_ex_data(verifier, SSL_get_ex_data_X509_STORE_CTX_idx());
     struct connection *c = SSL_get_app_data(ssl);
     const unsigned char *data = NULL;
     long size = SSL_get_tlsext_status_ocsp_resp(ssl, &data);
@@ -67,9 +70,11 @@ int staple_check(SSL *ssl, void *unused)
     OCSP_RESPONSE *whole = d2i_OCSP_RESPONSE(NULL, &data, size);
     bool successful = whole && OCSP_response_status(whole) == OCSP_RESPONSE_STATUS_SUCCESSFUL;
     OCSP_BASICRESP *response = successful ? OCSP_response_get1_basic(whole) : NULL;
-    const char *fault = fault_of(response, ssl);
-    if (fault)
+    const char *fault = fault_of(response, verifier);
+    if (fault) {
         snprintf(c->error, sizeof c->error, "the stapled OCSP response %s", fault);
+        X509_STORE_CTX_set_error(verifier, X509_V_ERR_APPLICATION_VERIFICATION);
+    }
     OCSP_BASICRESP_free(response);
     OCSP_RESPONSE_free(whole);
     return !fault;

@@ -1,0 +1,1 @@
+sh -eu programs.sh "$STAGES/aws-lc/library" aws-lc
