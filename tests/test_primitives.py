@@ -1,5 +1,7 @@
 import json
+import shlex
 import warnings
+from dataclasses import replace
 
 import pytest
 
@@ -9,7 +11,10 @@ from pqlab.algorithms import catalogue, resolve
 from pqlab.analysis import rankings
 from pqlab.common import paths
 from pqlab.errors import InputError, LabWarning
+from pqlab.hosts import stages
 from pqlab.layers.primitives import implementations, massif
+from pqlab.layers.primitives.timing import Timing
+from pqlab.peers import stacks
 
 NAMES = ["x25519", "P-256", "ffdhe2048", "ML-KEM-768", "X25519MLKEM768", "p256_bikel1", "bikel1"]
 NAMES += ["ECDSA-P256", "Ed25519", "ML-DSA-44", "Falcon-512", "p256_falcon512", "SNOVA_24_5_4"]
@@ -70,6 +75,15 @@ def test_sizes_are_those_of_the_specifications(samples):
     assert (falcon.signature_bytes < falcon.max_signature_bytes).all()
 
 
+def test_another_revision_of_a_kem_is_warned_of(box):
+    scheme = next(each for each in implementations.discover(box) if each.name == "FrodoKEM-640-AES")
+    salted = replace(scheme, algorithm=replace(scheme.algorithm, server_share_bytes=9752))
+    timings = [Timing(box, each, 130) for each in (scheme, salted)]
+    for each in timings:
+        each.pilot()
+    assert [each.unlike_catalogue for each in timings] == [False, True]
+
+
 def test_what_is_missing_is_a_row_with_its_cure(samples, local):
     missing = samples[samples.status == "unsupported"]
     assert set(missing.algorithm) == {"p256_falcon512", "SNOVA_24_5_4"}
@@ -113,7 +127,7 @@ def test_a_round_that_the_budget_allows_has_every_operation(local):
         ({"n": -1}, "n must"),
         ({"budget_s": float("nan")}, "budget_s"),
         ({"implementation": "boringssl"}, "Choose from"),
-        ({"memory": "no"}, "True or False"),
+        ({"memory": "perhaps"}, "True or False"),
         ({"message_bytes": 1 << 30}, "message_bytes"),
     ],
 )
@@ -148,6 +162,71 @@ def test_the_catalogue_knows_all_that_the_toolbox_offers(box):
     assert "unknown" not in {each.status for each in offered}
     table = catalogue()
     assert set(table[table.code_point.notna() | (table.kind == "classical")].name) <= {each.name for each in offered}
+
+
+def test_a_plan_needs_no_host_and_foresees_the_core_set(box):
+    plan = pqlab.primitives.plan("ml-kem-768, P-256", implementation="AWS_LC, openssl", n="5", host="nowhere")
+    assert [tuple(case.columns().values()) for case in plan.cases] == [
+        ("MLKEM768", "aws-lc"), ("MLKEM768", "openssl"), ("secp256r1", "aws-lc"), ("secp256r1", "openssl")
+    ]  # fmt: skip
+    assert plan.counts == [5] * 4
+    foreseen = {(case.algorithm.name, case.implementation) for case in pqlab.primitives.plan("core").cases}
+    assert foreseen == {(each.algorithm.name, each.implementation) for each in implementations.discover(box)}
+
+
+def test_only_a_call_that_names_aws_lc_builds_it(local, monkeypatch):
+    built = []
+    monkeypatch.setattr(stages, "build", lambda host, name, *own: built.append(name))
+    for implementation in (None, "openssl, liboqs", "aws-lc"):
+        pqlab.primitives.plan("core", implementation=implementation).build(local)
+    assert built == ["aws-lc"]
+
+
+@pytest.fixture(scope="module")
+def aws_lc(local, box):
+    """By construction and name."""
+    stacks.prepare(local, ["aws-lc"])
+    found = [implementations.discover_library(local, box, "aws-lc", dhkem)[0] for dhkem in (True, False)]
+    return {(each.construction, each.algorithm.name): each for schemes in found for each in schemes}
+
+
+def exchange(box, owner, guest):
+    """Pipes the two timers to each other."""
+    first, second = (
+        shlex.join([scheme.timer, part, *scheme.arguments(130)])
+        for scheme, part in ((owner, "owner"), (guest, "guest"))
+    )
+    script = f"rm -f back; mkfifo back; set -o pipefail; {first} <back | {second} >back"
+    return box.run(["bash", "-c", script], check=False, timeout=300)
+
+
+def test_aws_lc_exchanges_keys_ciphertexts_and_signatures_with_the_others(box, aws_lc):
+    expected = implementations.expected(["all"], ["aws-lc"])
+    assert {name for _, name in aws_lc} == {algorithm.name for algorithm, _ in expected}
+    met = set()
+    for theirs in {*implementations.discover(box), *implementations.discover(box, dhkem=False)}:
+        ours = aws_lc.get((theirs.construction, theirs.algorithm.name))
+        if ours and theirs.parameter not in ("3072", "4096"):  # such RSA keys take seconds to make
+            for done in (exchange(box, ours, theirs), exchange(box, theirs, ours)):
+                assert done.returncode == 0, (theirs, done.stderr)
+            met.add((theirs.implementation, theirs.algorithm.family, theirs.construction))
+    assert met >= {(other, family, "") for other in ("openssl", "liboqs") for family in ("ML-KEM", "ML-DSA")}
+    assert met >= {("openssl", "ECDH", "DH"), ("openssl", "ECDH", "DHKEM"), ("openssl", "RSA", "RSASVE")}
+
+
+def test_an_exchange_between_unlike_schemes_fails(box, aws_lc):
+    assert "secrets differ" in exchange(box, aws_lc["DH", "x25519"], aws_lc["DHKEM", "x25519"]).stderr
+
+
+def test_aws_lc_rows_have_the_sizes_of_openssls(local):
+    names = ["x25519", "P-384", "ML-KEM-768", "ML-DSA-44", "ECDSA-P256", "Ed25519", "Falcon-512"]
+    samples = pqlab.primitives(names, n=2, rounds=1, implementation=["openssl", "aws-lc"], host=local)
+    assert set(samples[samples.status != "ok"].algorithm) == {"Falcon-512"}
+    sizes = ["public_key_bytes", "secret_key_bytes", "ciphertext_bytes", "shared_secret_bytes", "max_signature_bytes"]
+    table = timed(samples).groupby(["implementation", "algorithm"])[[*sizes, "construction"]].first()
+    assert table.loc["aws-lc"].equals(table.loc["openssl"])
+    (manifest,) = results.manifests(samples)
+    assert manifest["notes"]["stacks"]["aws-lc"]["toolbox"]["name"] == "aws-lc"
 
 
 def test_memory_is_given_for_each_operation(local):

@@ -26,6 +26,7 @@ class Entry(pydantic.BaseModel):
     arch: Literal["amd64", "x86_64", "arm64", "aarch64"] | None = None
     image: str | None = None
     emulated: bool = False
+    builds: dict[str, Path] = {}  # read by peers/builds.py
 
     @pydantic.field_validator("cores", mode="before")
     @classmethod
@@ -52,7 +53,7 @@ class Entry(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="after")
     def _coherent(self) -> "Entry":
-        if self.local and (extra := self.model_fields_set - {"local", "cores", "oqsprovider"}):
+        if self.local and (extra := self.model_fields_set - {"local", "cores", "oqsprovider", "builds"}):
             raise ValueError(f"a local host takes no {min(extra)}. Remove one of the two.")
         if (self.docker or "").startswith("tcp") != (self.certificates is not None):
             raise ValueError("tcp:// and `certificates`, a folder with ca.pem, cert.pem and key.pem, go together.")

@@ -34,12 +34,26 @@ _installed: weakref.WeakKeyDictionary[Endpoint, set[str]] = weakref.WeakKeyDicti
 
 
 @dataclass(frozen=True)
+class Tree:
+    """Files of the user's, which a stage finds in $SRC/own."""
+
+    folder: Path
+    files: Sequence[Path]  # relative to it
+    digest: str
+
+
+@dataclass(frozen=True)
 class Stage:
     name: str
     says: str  # while it builds
     needs: Sequence[str] = ()  # stages that are unpacked for its build
     packages: Sequence[str] = ()  # Debian's, unpacked into its result
     sources: Sequence[str] = ()  # files and folders under environments/, beyond its own folder
+    own: Tree | None = None
+
+    @property
+    def variant(self) -> str:
+        return f"{self.name}-{self.own.digest}" if self.own else self.name
 
     def files(self) -> list[Path]:
         """All that the build reads, relative to environments/."""
@@ -50,8 +64,8 @@ class Stage:
         return sorted(path for path in found if not any(part.startswith((".", "__")) for part in path.parts))
 
 
-def read(name: str) -> Stage:
-    return Stage(name, **tomllib.loads((paths.ENVIRONMENTS / "stages" / name / "stage.toml").read_text()))
+def read(name: str, own: Tree | None = None) -> Stage:
+    return Stage(name, own=own, **tomllib.loads((paths.ENVIRONMENTS / "stages" / name / "stage.toml").read_text()))
 
 
 def digest(name: str) -> str:
@@ -64,37 +78,38 @@ def digest(name: str) -> str:
     return total.hexdigest()[:12]
 
 
-def archive(name: str, arch: str) -> Path:
-    return toolbox.store() / f"stage-{name.replace('/', '-')}-{digest(name)}-{arch}.tar"
+def archive(name: str, arch: str, own: Tree | None = None) -> Path:
+    return toolbox.store() / f"stage-{read(name, own).variant.replace('/', '-')}-{digest(name)}-{arch}.tar"
 
 
 def ready(host: Host, name: str) -> bool:
     return all(archive(name, machine.arch).exists() for machine in _machines(host).values())
 
 
-def build(host: Host, name: str) -> None:
+def build(host: Host, name: str, own: Tree | None = None) -> None:
     """Builds what is missing of a stage, or raises Unavailable. Call it before the host's lock is taken."""
+    stage = read(name, own)
     for machine in _machines(host).values():
         try:
-            _build(machine, read(name))
+            _build(machine, stage)
         except Unavailable as error:
-            _failures[machine.name, name] = str(error)
+            _failures[machine.name, stage.variant] = str(error)
             raise
 
 
-def install(host: Host, endpoint: Endpoint, name: str) -> str:
+def install(host: Host, endpoint: Endpoint, name: str, own: Tree | None = None) -> str:
     """Unpacks a stage in an endpoint, once, and returns its folder there. A build that failed is not tried again."""
-    machine = _machines(host).get(endpoint.role, host)
-    folder = f"{endpoint.folder}/stages/{name}"
-    if name in _installed.setdefault(endpoint, set()):
+    machine, variant = _machines(host).get(endpoint.role, host), read(name, own).variant
+    folder = f"{endpoint.folder}/stages/{variant}"
+    if variant in _installed.setdefault(endpoint, set()):
         return folder
-    tar = archive(name, machine.arch)
+    tar = archive(name, machine.arch, own)
     if not tar.exists():
-        if (machine.name, name) in _failures:
-            raise Unavailable(_failures[machine.name, name])
-        build(machine, name)
+        if (machine.name, variant) in _failures:
+            raise Unavailable(_failures[machine.name, variant])
+        build(machine, name, own)
     _unpack(endpoint, tar, folder)
-    _installed[endpoint].add(name)
+    _installed[endpoint].add(variant)
     return folder
 
 
@@ -107,7 +122,7 @@ def _machines(host: Host) -> dict[str, Host]:
 
 
 def _build(host: Host, stage: Stage) -> None:
-    tar = archive(stage.name, host.arch)
+    tar = archive(stage.name, host.arch, stage.own)
     if tar.exists():
         return
     if host.kind == "inside":
@@ -133,6 +148,9 @@ def _sources(stage: Stage) -> bytes:
         tar.add(context / "ca.crt", "ca.crt")
         for path in stage.files():
             tar.add(paths.ENVIRONMENTS / path, path.as_posix())
+        if own := stage.own:
+            for path in own.files:
+                tar.add(own.folder / path, f"own/{path.as_posix()}")
     return content.getvalue()
 
 

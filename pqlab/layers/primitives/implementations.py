@@ -1,21 +1,33 @@
 """Which library on a host can run which primitive, and how the timer is told to run it."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 from pqlab.algorithms import Algorithm, catalogue, resolve
 from pqlab.errors import InputError
-
-if TYPE_CHECKING:
-    from pqlab.hosts import Endpoint
+from pqlab.hosts import Endpoint, Host
+from pqlab.measure import cases
+from pqlab.peers import stacks
+from pqlab.peers.program import Program
 
 TIMER = "pqlab-primitive"
-IMPLEMENTATIONS = ("openssl", "liboqs", "oqs-provider")
 OPERATIONS = {"group": ("keygen", "encaps", "decaps"), "signature": ("keygen", "sign", "verify")}
+SETS = ("all", "core")
 
-_IMPLEMENTATION_OF = {"default": "openssl", "": "liboqs", "pqlab": "liboqs", "oqsprovider": "oqs-provider"}
+_DIRECT = ""  # the provider of a library that is called directly
+# By preference. Our provider is liboqs too, and comes last: it runs only the hybrids, which liboqs itself lacks.
+_PROVIDERS = ("default", _DIRECT, "oqsprovider", "pqlab")
+
+
+def _implementation_of(provider: str) -> str:
+    return "liboqs" if provider == _DIRECT else cases.implementation(provider)
+
+
+IN_TOOLBOX = tuple(dict.fromkeys(map(_implementation_of, _PROVIDERS)))
+IMPLEMENTATIONS = (*IN_TOOLBOX, "aws-lc")
+
 # OpenSSL lists these among its signatures: four MACs, and two that TLS 1.3 as built does not sign with.
 _LEFT_OUT = {"HMAC", "CMAC", "SIPHASH", "POLY1305", "DSA", "SM2"}
 _DHKEM_CURVES = {"x25519", "x448", "secp256r1", "secp384r1", "secp521r1"}
@@ -26,14 +38,17 @@ class Scheme:
     """One algorithm in one implementation."""
 
     algorithm: Algorithm
-    provider: str  # empty for liboqs called directly
+    provider: str  # OpenSSL's; empty for liboqs or AWS-LC called directly
     name: str  # liboqs's name or OpenSSL's key type
     parameter: str = ""
     construction: str = ""  # how a classical key serves as a KEM
+    library: str = ""  # one from outside the toolbox, with a timer of its own
+    timer: str = TIMER
+    build: str = ""  # a tag of that library's build
 
     @property
     def implementation(self) -> str:
-        return _IMPLEMENTATION_OF.get(self.provider, self.provider)
+        return self.library or _implementation_of(self.provider)
 
     def arguments(self, message_bytes: int) -> list[str]:
         return [self.algorithm.role, self.provider, self.name, self.parameter, self.construction, str(message_bytes)]
@@ -58,25 +73,66 @@ def _construction(algorithm: Algorithm, dhkem: bool) -> str:
     return "DHKEM" if dhkem and algorithm.name in _DHKEM_CURVES else "DH"
 
 
-def discover(endpoint: "Endpoint", dhkem: bool = True) -> list[Scheme]:
-    """All that the endpoint's libraries offer, each algorithm's preferred implementation first."""
-    table = catalogue()
-    classical = [resolve(name) for name in table[table.kind == "classical"].name]
-    found = []
-    for line in endpoint.run([TIMER, "list"]).stdout.splitlines():
-        role, provider, name = line.split("\t")
-        if members := [each for each in classical if each.role == role and _key_type(each)[0] == name.upper()]:
-            found += [Scheme(each, provider, *_key_type(each), _construction(each, dhkem)) for each in members]
-        elif name not in _LEFT_OUT:
-            with suppress(InputError):  # a name that the catalogue has in the other role
-                found.append(Scheme(resolve(name, role, known=[name]), provider, name))
+def _catalogued() -> list[Algorithm]:
+    return [resolve(name) for name in catalogue().name]
 
-    order = {provider: place for place, provider in enumerate(("default", "", "oqsprovider", "pqlab"))}
-    # Our provider is liboqs too: it runs only the hybrids, which liboqs itself lacks.
+
+def _listed(endpoint: Endpoint, timer: str, dhkem: bool) -> Iterator[Scheme]:
+    classical = [each for each in _catalogued() if each.kind == "classical"]
+    for line in endpoint.run([timer, "list"]).stdout.splitlines():
+        role, provider, name, *parameters = line.split("\t")
+        members = [each for each in classical if each.role == role and _key_type(each)[0] == name.upper()]
+        for each in members:
+            key_type, parameter = _key_type(each)
+            if not parameters or parameter in parameters:
+                yield Scheme(each, provider, key_type, parameter, _construction(each, dhkem))
+        if not members and name not in _LEFT_OUT:
+            with suppress(InputError):  # a name that the catalogue has in the other role
+                yield Scheme(resolve(name, role, known=[name]), provider, name)
+
+
+def discover(endpoint: Endpoint, dhkem: bool = True) -> list[Scheme]:
+    """All that the toolbox's libraries offer, each algorithm's preferred implementation first."""
+    order = {provider: place for place, provider in enumerate(_PROVIDERS)}
     best: dict[tuple[str, str], Scheme] = {}
-    for scheme in sorted(found, key=lambda scheme: order.get(scheme.provider, len(order))):
+    for scheme in sorted(_listed(endpoint, TIMER, dhkem), key=lambda scheme: order.get(scheme.provider, len(order))):
         best.setdefault((scheme.algorithm.name, scheme.implementation), scheme)
     return list(best.values())
+
+
+def discover_library(
+    host: Host, endpoint: Endpoint, library: str, dhkem: bool = True
+) -> tuple[list[Scheme], dict[str, str]]:
+    """What AWS-LC or a build of the host's offers, and its version. Raises Unavailable with the reason."""
+    timer = stacks.timer(host, endpoint, library)
+    identity = Program(library, endpoint, stacks.command(host, endpoint, library)).identity
+    identity |= stacks.origin(host, library)
+    tag = hashlib.sha256(str(identity).encode()).hexdigest()[:8]
+    # A build of OpenSSL loads the toolbox's providers too, which are no part of it.
+    own = [each for each in _listed(endpoint, timer, dhkem) if each.provider in ("default", _DIRECT)]
+    return [replace(each, library=library, timer=timer, build=tag) for each in own], identity
+
+
+def in_sets(algorithm: Algorithm, direct: bool, sets: Sequence[str]) -> bool:
+    """A provider may bring what only liboqs's full set has; that belongs to "core" as well."""
+    return "all" in sets or ("core" in sets and not (algorithm.needs_full and direct))
+
+
+def _usually_in(algorithm: Algorithm) -> Iterator[str]:
+    standard = algorithm.kind == "classical" or (algorithm.kind == "post-quantum" and algorithm.status == "standard")
+    hybrid_group = algorithm.kind == "hybrid" and algorithm.role == "group"
+    if standard or (hybrid_group and "_" not in algorithm.name):
+        yield "openssl"
+    if (algorithm.liboqs and algorithm.family != "SNOVA") or (hybrid_group and algorithm.code_point):
+        yield "liboqs"
+    if standard and algorithm.family not in ("FFDH", "SLH-DSA") and "448" not in algorithm.name:
+        yield "aws-lc"
+
+
+def expected(sets: Sequence[str], chosen: Sequence[str]) -> list[tuple[Algorithm, str]]:
+    """What these sets hold in the lab's own libraries, for estimates. The host has the last word."""
+    members = [each for each in _catalogued() if in_sets(each, True, sets)] if sets else []
+    return [(each, name) for each in members for name in _usually_in(each) if name in (chosen or IN_TOOLBOX)]
 
 
 def find(name: str, offered: Iterable[Scheme]) -> Algorithm:

@@ -1,10 +1,8 @@
 """Peak heap and stack of each operation, from valgrind's massif. environments/primitive/memory.c is the other half."""
 
 import re
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pqlab.hosts import Endpoint
+from pqlab.hosts import Endpoint
 
 # The steps of memory.c's ballast. A peak above one step would hide the next operation's.
 _LIMITS = {"heap": 64 << 20, "stack": 16 << 20}
@@ -22,7 +20,7 @@ class Unprofiled(Exception):
     """Why massif gave no figure."""
 
 
-def peaks(endpoint: "Endpoint", program: str, kind: str, arguments: list[str], limit_s: float) -> list[int]:
+def peaks(endpoint: Endpoint, program: str, kind: str, arguments: list[str], limit_s: float) -> list[int]:
     """Bytes of "heap" or "stack" that each of the three operations adds at its peak."""
     command = ["timeout", "--signal=KILL", f"{limit_s:f}", *_MASSIF, *_OPTIONS[kind], program, kind, *arguments]
     done = endpoint.run(command, timeout=limit_s + 30, check=False)
