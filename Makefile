@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: quick test lint lab
+.PHONY: quick test test-platforms lint lab
 
 quick: .venv/installed
 	@$(BIN)/pqlab run quick
 
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+# Other engines, Pythons and CPUs, and every other test that is too slow for `make test`.
+test-platforms: .venv/installed-test
+	$(BIN)/pytest -m on_request
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

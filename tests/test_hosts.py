@@ -1,14 +1,20 @@
 """One contract, kept by every kind of host."""
 
+import dataclasses
 import os
+import platform
+import shutil
 import subprocess
 import sys
+import types
 
+import psutil
 import pytest
 
 import pqlab
+from pqlab.common import paths
 from pqlab.errors import HostError, InputError
-from pqlab.hosts import toolbox
+from pqlab.hosts import endpoint, fingerprint, owner, toolbox
 
 HOSTILE = "a b\"c'd\n$(touch x) `id` <i>=1"
 
@@ -172,3 +178,85 @@ def test_a_hosts_file_as_windows_saves_it(local, tmp_path, monkeypatch):
     monkeypatch.setenv("PQLAB_HOSTS", str(tmp_path / "h.yaml"))
     with pqlab.hosts.get("my box").pair() as (client, server):
         assert (client.cpus, server.cpus) == ([1], [0])
+
+
+def test_the_stock_archive_is_no_mirror(monkeypatch, tmp_path):
+    monkeypatch.delenv("DEBIAN_MIRROR", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    found = []
+    for archive in ("http://deb.debian.org/debian/", "http://mirror.test/debian/"):
+        (tmp_path / "apt-get").write_text(f"#!/bin/sh\necho {archive}")
+        (tmp_path / "apt-get").chmod(0o755)
+        found.append(toolbox.mirrors().get("DEBIAN_MIRROR"))
+    assert found == [None, "http://mirror.test/debian/"]
+
+
+@pytest.fixture
+def edited(tmp_path, monkeypatch):
+    """The fingerprint of a copy of the toolbox, after a replacement in one file."""
+    shutil.copytree(paths.ENVIRONMENTS, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("stages"))
+    monkeypatch.setattr(paths, "ENVIRONMENTS", tmp_path)
+
+    def edited(name, old, new):
+        text = (tmp_path / name).read_text()
+        assert old in text
+        (tmp_path / name).write_text(text.replace(old, new, 1))
+        return fingerprint.of_toolbox.__wrapped__()
+
+    return edited
+
+
+def test_only_timed_code_makes_runs_unlike(edited):
+    last = edited("Makefile", "", "")
+    for harmless in [
+        ("probe/connection.c", "\n", "\n/* it's a\n comment */ // and \"another\n\n"),
+        ("tools/vpn.py", '"""', '"""Reworded. '),
+        ("tools/vpn.py", "import json\n", "import json  # why\n\n"),
+        ("Makefile", "\n", "\n# a comment\n"),
+        ("install.sh", "liboqs() {\n", "liboqs() {\n    # a comment\n"),
+        ("tools/machine.py", "import os\n", "import os, sys\n"),
+    ]:
+        assert edited(*harmless) == last, harmless
+    for telling in [
+        ("probe/connection.c", "\n", '\nchar *url = "http://a";\n'),
+        ("probe/connection.c", "http://a", "http://b"),
+        ("tools/vpn.py", "import json", "MARK = '#a'\nimport json"),
+        ("tools/vpn.py", "'#a'", "'#b'"),
+        ("Makefile", "-O2", "-O3"),
+        ("install.sh", "DIST_BUILD=ON", "DIST_BUILD=OFF"),
+    ]:
+        before, last = last, edited(*telling)
+        assert last != before, telling
+
+
+def test_ctrl_c_does_not_wait_for_a_paused_container(docker_host, monkeypatch):
+    monkeypatch.setattr(endpoint, "PATIENCE_S", 10**6)  # so that waiting it out cannot pass
+    monkeypatch.setattr(endpoint, "HURRIED_S", 0.2)
+    api, mine = docker_host.client.api, {"label": f"pqlab.owner={owner.mark()}"}
+    before = {each["Id"] for each in api.containers(all=True, filters=mine)}
+    with pytest.raises(KeyboardInterrupt), docker_host.single() as box:
+        sleeper = box.start(["sleep", "100"])
+        (container,) = {each["Id"] for each in api.containers(filters=mine)} - before
+        api.pause(container)
+        try:
+            raise KeyboardInterrupt
+        finally:
+            sleeper.stop()
+    assert {each["Id"] for each in api.containers(all=True, filters=mine)} == before
+
+
+def test_a_target_behind_an_engines_proxy_is_warned_of(docker_host, monkeypatch):
+    monkeypatch.setattr(docker_host, "traits", dataclasses.replace(docker_host.traits, in_vm=True))
+    with docker_host.single(network=True) as box:
+        assert any("host.docker.internal" in caution for caution in box.cautions)
+
+
+def test_on_a_mac_a_live_owner_survives_a_new_name_and_a_set_clock(monkeypatch, tmp_path):
+    monkeypatch.setenv("PQLAB_CACHE", str(tmp_path))
+    monkeypatch.setattr(owner, "sys", types.SimpleNamespace(platform="darwin"))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        mark, booted = owner.mark(process.pid), psutil.boot_time()
+        monkeypatch.setattr(platform, "node", lambda: "on-another-network")
+        monkeypatch.setattr(psutil, "boot_time", lambda: booted - 30)
+        assert not owner.is_dead(mark)
+    assert owner.is_dead(mark)

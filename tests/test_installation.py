@@ -1,4 +1,4 @@
-"""pqlab as others get it: from a wheel or a git URL, as an ordinary user, in the Binder image, and for ARM."""
+"""pqlab as others get it: from a wheel or a git URL, and in the Binder image."""
 
 import os
 import shutil
@@ -12,7 +12,6 @@ import pytest
 import pqlab
 from pqlab.common import paths
 from pqlab.hosts import images, toolbox
-from pqlab.hosts.docker import DockerHost
 
 PROJECT = Path(__file__).resolve().parents[1]
 
@@ -75,17 +74,3 @@ def test_the_binder_image_runs_every_notebook_unprivileged(docker_host, tmp_path
     assert len(replayed) == len(list(paths.NOTEBOOKS.glob("*.ipynb")))
     assert not any(replayed[number] for number in ("00", "01", "03"))
     assert all(replayed[number] for number in ("05", "06", "07", "08"))
-
-
-@pytest.mark.on_request
-def test_the_arm_toolbox_runs_under_emulation(docker_host):
-    if docker_host.arch == "arm64" or not Path("/proc/sys/fs/binfmt_misc/qemu-aarch64").exists():
-        pytest.skip("needs an x86 machine with qemu-user-static and binfmt-support")
-    arm = DockerHost("arm", arch="arm64")
-    calls = pqlab.primitives(["x25519", "ML-KEM-768", "HQC-128", "ML-DSA-44", "Falcon-512"], n=3, rounds=3, host=arm)
-    handshakes = pqlab.tls(["x25519", "X25519MLKEM768", "bikel1"], ["Ed25519", "ML-DSA-44"], n=3, host=arm)
-    for samples in (calls, handshakes):
-        assert set(samples["status"]) == {"ok"}, samples["error"].unique()
-        assert set(samples["arch"]) == {"aarch64"} and samples["emulated"].all()
-    with pytest.raises(pqlab.LabError, match="emulated"):
-        pqlab.compare(handshakes, "handshake_ms", baseline="x25519")

@@ -75,6 +75,7 @@ def remote(docker_host, tmp_path_factory):
         "near: {docker: 'tcp://10.98.1.2:2376', certificates: ., cores: [0]}\n"
         f"far: {{docker: 'ssh://Far{folder}/far.sock', address: 10.98.3.2, cores: [1]}}\n"
         f"stranger: {{docker: 'ssh://stranger{folder}/far.sock'}}\n"
+        "engineless: {docker: 'ssh://Far/none.sock'}\n"
     )
     sh(
         """ssh-keygen -qN '' -t ed25519 -f host; ssh-keygen -qN '' -t ed25519 -f user
@@ -126,6 +127,11 @@ def test_a_measurement_over_ssh_shares_one_login(remote):
     samples = pqlab.primitives(["ML-KEM-768"], n=4, rounds=1, host="far")
     assert set(samples["status"]) == {"ok"} and set(samples["host"]) == {"far"}
     assert logins(remote) == 1
+
+
+def test_a_refused_forward_is_told_from_a_failed_login(remote):
+    with pytest.raises(HostError, match=r"ssh logs in to .*open failed.*Tailscale"):
+        pqlab.hosts.get("engineless")
 
 
 @pytest.mark.parametrize("layer", ["tls", "https", "vpn"])

@@ -37,7 +37,7 @@ def sources() -> list[Path]:
     """The toolbox's own files. Each optional stage in stages/ is built and named apart."""
     files = (path.relative_to(paths.ENVIRONMENTS) for path in paths.ENVIRONMENTS.rglob("*") if path.is_file())
     own = (path for path in files if path.parts[0] != "stages")
-    return sorted(path for path in own if not any(part.startswith((".", "__")) for part in path.parts))
+    return sorted(path for path in own if not any(part.startswith((".", "__pycache__")) for part in path.parts))
 
 
 @functools.cache
