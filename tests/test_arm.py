@@ -1,4 +1,4 @@
-"""The arm64 toolbox: built here under qemu-user, and on a whole arm64 machine reached over ssh, as a Raspberry Pi is."""
+"""The arm64 toolbox: here under qemu-user, and on a whole arm64 machine reached over ssh, as a Raspberry Pi is."""
 
 import os
 import shutil

@@ -129,7 +129,7 @@ def on_another_machine(name, user, python, script):
     prepare = f"""
         mount --make-rshared /; mount -t tmpfs none /run; ip link set lo up
         mount --bind {shlex.quote(str(home))} /home; cd /home
-        mkdir -p containers; mount --bind containers /var/lib/containers
+        mkdir -p containers /var/lib/containers; mount --bind containers /var/lib/containers
         install -d -m 700 -o {user} /run/user/{user}
         (cat /etc/passwd; echo lab:x:{USER}:{USER}::/home:/bin/sh) >/run/passwd; echo lab:200000:65536 >/run/subuid
         cp /run/subuid /run/subgid
