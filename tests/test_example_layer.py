@@ -49,7 +49,9 @@ def run(local, tmp_path_factory):
     cells = [nbformat.v4.new_code_cell(PARAMETERS, metadata={"tags": ["parameters"]}), nbformat.v4.new_code_cell(CELL)]
     (top / "notebooks").mkdir()
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), top / "notebooks/99-echo.ipynb")
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), top / "notebooks/99-echo.ipynb"
+    )
 
     def run(size, *flags):
         (top / "study.yaml").write_text(STUDY.replace("SIZE", str(size)))
