@@ -1,9 +1,7 @@
 """The release's own notebooks, solutions, studies and recorded runs, unchanged, with today's library."""
 
-import io
 import json
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pandas as pd
@@ -27,7 +25,7 @@ def release(tmp_path_factory):
     if archive.returncode:
         pytest.skip(f"this copy lacks the commit {RELEASE}: clone with its history")
     folder = tmp_path_factory.mktemp("release")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
 
 
