@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     **{name: f"layers.{name}" for name, layer in schema.LAYERS.items() if layer.notebook},
     "capacity": "layers.capacity",
+    "interop": "layers.interop",
     "mix": "analysis.clients",
     "analyze": "capture",
     "Link": "link",

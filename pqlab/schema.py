@@ -222,6 +222,7 @@ _LAYERS = (
         needs=("capture",),
         columns=(
             setting("http", "HTTP version", default=1),
+            setting("timed_by", "Timed by", default="capture", minor=True),
             setting("backend", "Backend"),
             setting("body_bytes", "Body"),
             setting("requests", "Requests on a connection", default=1),
@@ -244,7 +245,9 @@ _LAYERS = (
             *_each_side({"cpu_pct": "CPU"}, "load"),
         ),
         arguments={
-            **{name: (name,) for name in ("http", "backend", "body_bytes", "requests", "rate_per_s", "path")},
+            **{name: (name,) for name in ("backend", "body_bytes", "requests", "rate_per_s", "path")},
+            "http": ("http", "timed_by"),
+            "target": ("target", "timed_by"),
             "duration_s": (),
         },
     ),
@@ -343,6 +346,15 @@ _LAYERS = (
             "dhkem": ("construction",),
             **dict.fromkeys(["budget_s", "memory", "memory_budget_s"], ()),  # memory is profiled in runs of its own
         },
+    ),
+    Layer(
+        "interop",
+        "Interoperability",
+        metric="server_bytes",
+        whole="server_bytes",
+        notebook=None,
+        needs=("capture",),
+        columns=(outcome("wire_group", "Group in the capture"),),
     ),
     Layer(
         "stopwatch",

@@ -60,7 +60,8 @@ def _further_names(host: Any) -> list[str]:
         if (found := hosts.get(host)).extended:
             with found.single() as box:
                 offer = providers.offered(box)
-            return [*offer.groups, *offer.signatures]
+                primitives = box.run(["pqlab-primitive", "list"]).stdout.splitlines()
+            return [*offer.groups, *offer.signatures, *(line.split("\t")[2] for line in primitives)]
     return []
 
 

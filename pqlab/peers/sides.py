@@ -65,6 +65,7 @@ class Sides:
                 program = Program(stack, endpoint, self._command(self.bed.run.host, endpoint, stack))
             except Unavailable as reason:
                 raise Unsupported(str(reason)) from None
+            program.identity |= stacks.origin(self.bed.run.host, stack)
             self._programs[endpoint.role, stack] = program
             self.bed.run.notes.setdefault("stacks", {}).setdefault(stack, {})[endpoint.role] = program.identity
         return self._programs[endpoint.role, stack]

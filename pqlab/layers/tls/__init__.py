@@ -11,7 +11,7 @@ from pqlab.measure import cases, own, review
 from pqlab.measure.cases import STOCK, Certificates, Flags, GroupLists, Names, Pairs
 from pqlab.measure.harness import measures
 from pqlab.measure.plan import HostLike, Plan
-from pqlab.peers import sides
+from pqlab.peers import sides, stacks
 from pqlab.peers import target as targets
 
 COLUMNS = [
@@ -71,7 +71,7 @@ def tls(
     every_link = links.resolve_all(link)
     remote = None if target is None else targets.parse(target)
     name = targets.expected_name(remote, server_name)
-    pairings = sides.pairings(stack, client_stack, server_stack)
+    pairings = sides.pairings(stack, client_stack, server_stack, stacks.resolver(host))
     if remote and (server != "probe" or every_link != [links.Link()]):
         raise InputError("A target is its own server, reached over the real network. Leave out server= and link=.")
     if (remote or server == "nginx") and any(far != STOCK for _, far in pairings):
@@ -104,7 +104,7 @@ def tls(
     pacing = handshakes.Pacing(flag(sequential, "sequential"))
     if remote:
         starts = 1 if len(set(pairings)) == 1 else min(n, rounds)  # of each client, which warms up every time
-        connections = n * len(matrix) + starts * sum(map(handshakes.warmups, matrix))
+        connections = sum((n + starts * handshakes.warmups(case)) * handshakes.connections(case) for case in matrix)
         targets.check_count(connections, count(max_attempts, "max_attempts"))
         pacing = handshakes.Pacing(True, remote, round(1e9 / positive(max_rate_per_s, "max_rate_per_s", 1e6)))
     return Plan(

@@ -30,6 +30,11 @@ def warmups(case: Case) -> int:
     return 2 if case.resumed else 1
 
 
+def connections(case: Case) -> int:
+    """For each attempt. rustls uses a ticket once, so it fetches one before every resumed handshake."""
+    return 2 if case.resumed and case.client_stack == "rustls" else 1
+
+
 def pairing(case: Case) -> tuple[str, str]:
     return case.client_stack, case.server_stack
 
