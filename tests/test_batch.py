@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -14,13 +15,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import psutil
 import pytest
 
 import pqlab
-from pqlab.batch import runner
+from pqlab.batch import command, report, runner, summary
 from pqlab.batch import study as studies
 from pqlab.errors import InputError
+from pqlab.hosts import owner
 
 PQLAB = [sys.executable, "-m", "pqlab", "run"]
 NASTY = '=1+1 "q" <script>alert(1)</script> $(touch x) {b} 50% a_b\\\nnext'
@@ -65,6 +68,7 @@ class Lab:
     def __init__(self, folder, stack):
         self.folder, self.stack, self.log = folder, stack, folder / "log"
         self.log.touch()
+        (folder / "rfc3987_syntax.py").write_text("raise ImportError")  # optional, and a second to import in each run
         self.env = {key: value for key, value in os.environ.items() if key != "PQLAB_LOCK_HELD"}
         self.env |= {"PQLAB_HOST": "local"}
 
@@ -154,24 +158,59 @@ def test_a_split_job_is_reported_whole_and_text_stays_text(lab):
     assert not any(str(lab.folder) in text or sys.prefix in text for text in notebooks)
 
 
-def test_a_study_without_medians_prints_its_findings(lab):
+def test_a_closed_pipe_stops_nothing_and_findings_stand_in_for_medians(lab):
     lab.study(["a"], "import pqlab\nbook = pqlab.Book('own', out=out)\nbook.finding('Met.')\nbook.warning('Noisy.')")
-    assert "\nMet.\nWarning: Noisy.\n" in lab.run()
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as closed:
+        done = subprocess.run([*PQLAB, "s.yaml"], cwd=lab.folder, env=lab.env, stdout=closed, stderr=closed)
+    assert done.returncode == 0
+    outcome = runner.reopen(lab / "results/s")
+    assert report.text(report.finished(outcome, summary.gather(outcome))) == "\nMet.\nWarning: Noisy.\n"
+
+
+def test_a_target_is_named_nowhere_and_its_study_grows(lab, monkeypatch):
+    monkeypatch.chdir(lab.folder)
+    monkeypatch.setenv("PQLAB_HOST", "local")
+    code = """import pqlab
+book = pqlab.Book("own", stored=stored, out=out)
+print(options)
+rows = book.measure("rows", pqlab.tls, "x25519", n=n, rounds=1, host=host, seed=seed, **options)
+book.finding(f"{(~rows.warmup).sum()} attempts on {options['target']}")"""
+    cells = [nbformat.v4.new_code_cell(PARAMETERS + "\noptions = {}", metadata={"tags": ["parameters"]})]
+    nbformat.write(nbformat.v4.new_notebook(cells=[*cells, nbformat.v4.new_code_cell(code)]), "own.ipynb")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        target = f"127.0.0.1:{closed.getsockname()[1]}"
+        for n in (3, 5):
+            job = {"notebook": "own", "parameters": {"n": n, "options.server_name": "intranet"}}
+            job["matrix"] = {"options.target": [target]}
+            Path("s.yaml").write_text(json.dumps({"title": f"On {target}", "jobs": [job]}))
+            command.run("s.yaml", Path("o"))
+    assert pqlab.load("o").query("not warmup").groupby("measurement", sort=False).size().tolist() == [3, 2]
+    assert "5 attempts on #" in Path("o/report.html").read_text()
+    for path in Path("o").rglob("*"):
+        content = path.read_bytes() if path.is_file() else b""
+        assert not re.search(rb"127\.0\.0\.1|intranet", bytes(path) + content), path
 
 
 def test_signals_lose_no_finished_job_and_repeat_none(lab):
-    import pandas as pd
-
     lab.study("ab")
     for name in "ab":
         pqlab.save(pd.DataFrame({"job": [name]}), lab / f"{name}.run")
     (lab / "b.hold").touch()
-    for count, number in enumerate((signal.SIGINT, signal.SIGKILL), 1):
+    for count, number in enumerate((signal.SIGHUP, signal.SIGKILL), 1):
         process = lab.start()
         until(lambda count=count: lab.names("start").count("b") == count)
+        scratch = set(owner.SCRATCH.glob(f"pqlab-*-{process.pid}-*"))
         process.send_signal(number)
-        assert process.wait(60) == (130 if number == signal.SIGINT else -9)
+        time.sleep(0.05)
+        process.send_signal(number)
+        assert process.wait(60) == (130 if number == signal.SIGHUP else -9)
+        assert scratch and all(owner.is_dead(path.name) for path in scratch)  # so `pqlab clean` knows it
         until(lambda: gone(lab.events("start")[-1][2]))
+        for path in scratch:
+            shutil.rmtree(path, ignore_errors=True)
         assert pqlab.load(lab / "results/s")["job"].tolist() == ["a"]
     assert lab.names("cleaned") == "b"
 
@@ -186,10 +225,13 @@ def test_signals_lose_no_finished_job_and_repeat_none(lab):
     assert lab.names("end") == "ab"
     assert sorted(pqlab.load(lab / "results/s")["job"]) == ["a", "b"]
     assert not (lab / "results/s/.work").exists()
+    kept = [pqlab.load(path)["job"].tolist() for path in (lab / "results/s").glob("*.partial")]
+    assert kept == [["b"], ["b"]]
 
 
 def test_failed_jobs_stop_no_other_and_a_busy_host_is_waited_for(lab, monkeypatch):
     lab.study("abc")
+    pqlab.save(pd.DataFrame({"job": ["a"]}), lab / "a.run")
     (lab / "a.fail").touch()
     (lab / "b.die").touch()
     monkeypatch.delenv("PQLAB_LOCK_HELD", raising=False)
@@ -202,10 +244,11 @@ def test_failed_jobs_stop_no_other_and_a_busy_host_is_waited_for(lab, monkeypatc
     page = (lab / "results/s/report.html").read_text()
     assert "RuntimeError: told to fail" in page
     assert "The kernel died" in page
+    assert len(pqlab.load(lab / "results/s" / re.search(r"are kept in (\S+\.partial)", page)[1])) == 1
     assert "told to fail" in (lab / "results/s/failed/jobs_local_a.ipynb").read_text()
 
 
-def test_a_changed_study_notebook_or_toolbox_is_kept_out(lab, monkeypatch):
+def test_a_changed_measurement_or_toolbox_is_kept_out(lab, monkeypatch):
     monkeypatch.chdir(lab.folder)
     monkeypatch.setenv("PQLAB_HOST", "local")
 
@@ -216,16 +259,13 @@ def test_a_changed_study_notebook_or_toolbox_is_kept_out(lab, monkeypatch):
 
     lab.study("a")
     run()
-    with pytest.raises(InputError, match=r"--scale was 1.*--out"):
-        run(scale=0.5)
     with pytest.raises(InputError, match="no study's"):
         run(out=lab.folder)
-    for names, code, reason in (("ab", LIGHT, "the study has"), ("a", LIGHT + "pass", "a notebook has")):
-        lab.study(names, code)
-        with pytest.raises(InputError, match=reason):
-            run()
+    lab.study("a", LIGHT + "pass")
+    with pytest.raises(InputError, match=r"'a' measured something else.*--out"):
+        run()
     lab.study("a")
-    assert run() == "s"
+    assert run() == run(scale=0.5) == "s"
     record = lab / "results/s/study.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"toolboxes": {"local": "older"}}))
     with pytest.raises(InputError, match="toolbox of local has changed"):

@@ -6,8 +6,10 @@ import re
 import nbformat
 import pytest
 
+import pqlab
 from pqlab.batch import renew
 from pqlab.common import paths
+from pqlab.notebook import book
 
 every_notebook = pytest.mark.parametrize("path", sorted(paths.NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
 
@@ -55,3 +57,46 @@ def test_it_measures(path, local, tmp_path):
 
 def test_the_recorded_runs_are_small():
     assert 0 < sum(path.stat().st_size for path in renew.RECORDED.rglob("*")) < 10_000_000
+
+
+def findings_with_timeouts(stem, main, chosen, folder, monkeypatch):
+    """The notebook's findings, had the chosen rows of its recorded run timed out. It draws nothing."""
+    rows, outputs = pqlab.load(renew.RECORDED / stem / main), []
+    lost = chosen(rows)
+    results = [
+        name for name in rows if pqlab.schema.COLUMNS[name].role != "setting" and name.endswith(("_ms", "_bytes"))
+    ]
+    rows[results] = rows[results].mask(lost)
+    rows = rows.assign(status=rows["status"].mask(lost, "timeout"), timeout_phase="handshake", phase_start_ms=0.0)
+    pqlab.save(rows.assign(timeout_ms=10_000.0), folder / main)
+    monkeypatch.setattr(book, "display", outputs.append)
+    monkeypatch.setattr(book.Book, "chart", lambda *_: None)
+    names = {}
+    for cell in nbformat.read(paths.NOTEBOOKS / f"{stem}.ipynb", as_version=4).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+        if "parameters" in cell.metadata.get("tags", []):
+            names |= {"stored": folder, "extras": False, "options": '{"rounds": 1}'}
+    marks = [output.metadata["pqlab"] for output in outputs]
+    return " ".join(mark["text"] for mark in marks if mark["kind"] == "finding")
+
+
+@pytest.mark.parametrize(
+    ("stem", "main"),
+    [
+        ("02-tls-handshake", "handshakes"),
+        ("03-inside-a-handshake", "traced"),
+        ("05-loss-and-latency", "handshakes"),
+        ("06-openvpn", "tunnels"),
+    ],
+)
+def test_it_states_no_deadline_as_a_time_when_every_attempt_times_out(stem, main, tmp_path, monkeypatch):
+    text = findings_with_timeouts(stem, main, lambda rows: rows["status"].notna(), tmp_path, monkeypatch)
+    assert not re.search(r"\b(nan|inf)\b|(?<!at least )10,000", text)
+
+
+def test_a_group_that_only_times_out_takes_at_least_the_deadline(tmp_path, monkeypatch):
+    text = findings_with_timeouts(
+        "02-tls-handshake", "handshakes", lambda rows: rows["group"] == "hqc128", tmp_path, monkeypatch
+    )
+    assert re.search(r"hqc128 · \S+ takes at least 10,000.00 ms: at least [\d,.]+ times as long as with x25519", text)

@@ -5,17 +5,27 @@ import json
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 import pqlab
-from pqlab import algorithms, link
+from pqlab import algorithms, chains, link, schema
+from pqlab.batch import addresses
 from pqlab.batch.notebook import Notebook
+from pqlab.common import privacy
 from pqlab.common.arguments import count, names
 from pqlab.common.spelling import fold, nearest
-from pqlab.errors import HostError, InputError, LabError
-from pqlab.hosts import Host
+from pqlab.errors import HostError, InputError, LabError, UnknownAlgorithm
+from pqlab.hosts import get as get_host
+from pqlab.hosts import names as host_names
+from pqlab.measure.plan import Plan
 
-ROLES = {"groups": "group", "signatures": "signature", "algorithms": None}
+# The arguments that list the algorithms to compare, each with its column.
+COMPARED = {
+    argument: columns[0]
+    for layer in schema.LAYERS
+    for argument, columns in schema.arguments(layer).items()
+    if len(columns) == 1 and columns[0] in schema.settings("name") and argument != columns[0]
+}
 _RESERVED = {
     "host": "is set for each job. Name hosts with `hosts:` at the top of the study, or with --host.",
     "out": "is set for each job. Choose the results folder with --out.",
@@ -51,13 +61,13 @@ def hosts(named: Iterable[str]) -> tuple[list[str], bool, list[str]]:
     found, extended, problems = [], False, []
     for name in named:
         try:
-            host = pqlab.hosts.get(name)
+            host = get_host(name)
             found.append(host.name)
             extended |= host.extended
         except InputError as error:
             problems.append(str(error))
         except HostError:  # down for now, which is no mistake of the study's
-            found.append(next((known for known in pqlab.hosts.names() if fold(known) == fold(name)), name))
+            found.append(next((known for known in host_names() if fold(known) == fold(name)), name))
     return found, extended, problems
 
 
@@ -66,107 +76,107 @@ def positive(value: Any) -> bool:
 
 
 def arguments(notebook: Notebook, parameters: dict[str, Any]) -> dict[str, Any]:
-    """The notebook's parameters, with the options of its measuring call among them."""
+    """The arguments of the notebook's measuring call. Of a notebook that has none, its parameters."""
     values = notebook.defaults | parameters
-    options = values.get("options")
-    fixed = {key: value for key, value in notebook.fixed.items() if value is not None}
+    if not notebook.layer:
+        return values
+    found = notebook.fixed | {argument: values[name] for argument, name in notebook.passed.items()}
     if values.get("losses") is not None and not notebook.home:
         with suppress(InputError):  # `job` reports it
-            values["link"] = link.sweep(values.get("link"), values["losses"])
-    return fixed | values | (options if notebook.layer and isinstance(options, dict) else {})
+            found["link"] = link.sweep(values.get("link"), values["losses"])
+    options = values.get("options")
+    given = {argument: value for argument, value in found.items() if value is not None}
+    return given | (options if isinstance(options, dict) else {})
+
+
+def plan(layer: str, values: dict[str, Any]) -> Plan:
+    """What the layer would do with those of `values` that it takes."""
+    function = getattr(pqlab, layer)
+    accepted = inspect.signature(function).parameters
+    try:
+        return function.plan(**{key: value for key, value in values.items() if key in accepted})
+    except (TypeError, AttributeError, OverflowError) as error:
+        raise InputError(f"pqlab.{layer} cannot take these values ({error}). Check their types.") from None
 
 
 def job(notebook: Notebook, parameters: dict[str, Any], extended: bool) -> list[tuple[str, str]]:
-    """Each wrong parameter, with what is wrong."""
-    if notebook.home and not notebook.layer:
+    """Each wrong parameter, with what is wrong. `extended`: a host may know more algorithms than the catalogue."""
+    if notebook.home and not notebook.layer:  # only its author knows what the others mean
         parameters = {key: value for key, value in parameters.items() if key in ("n", "groups", "signatures", "link")}
-    problems = [(key, text) for key, value in parameters.items() for text in _value(notebook, key, value, extended)]
-    options = parameters.get("options")
-    if notebook.layer and isinstance(options, dict):
-        accepted = inspect.signature(getattr(pqlab, notebook.layer)).parameters
-        own = {"host", "seed", "n", "duration_s"} | (notebook.defaults.keys() & {*ROLES, "link"})
-        free = [name for name in accepted if name not in own]
-        for key in options:
-            if key in accepted and key not in free:
-                problems.append((f"options.{key}", "is a parameter of its own. Move it out of `options`."))
-            elif key not in accepted:
-                problems.append((f"options.{key}", f"is not an option of pqlab.{notebook.layer}. {nearest(key, free)}"))
-    if notebook.layer and not problems and (problem := _rehearse(notebook, parameters, extended)):
-        problems.append(("", problem))
+    problems = []
+    for key, value in parameters.items():
+        try:
+            _check_value(notebook, key, value)
+        except InputError as error:
+            if not (extended and isinstance(error, UnknownAlgorithm)):
+                problems.append((key, str(error)))
+    if not notebook.layer:
+        return problems
+    sound = {key: value for key, value in parameters.items() if key not in dict(problems)}
+    problems += _wrong_options(notebook, sound.get("options", {}))
+    if not notebook.home and "losses" in notebook.defaults:
+        problems += _replaced_loss(notebook.defaults | sound)
+    try:
+        plan(notebook.layer, arguments(notebook, sound))
+    except UnknownAlgorithm as error:
+        if not extended:
+            problems.append((_holder(error.name, sound), str(error)))
+    except InputError as error:
+        if not problems and not notebook.computes:
+            problems.append(("", str(error)))
     return problems
 
 
-class _Rehearsed(Exception):
-    """The call accepted its arguments, and turned to the host."""
+def _check_value(notebook: Notebook, key: str, value: Any) -> None:
+    if key in COMPARED and value is not None and not notebook.layer:
+        for name in names(value):
+            if key == "signatures":
+                chains.chain(name)
+            elif fold(name) not in ("core", "all"):
+                algorithms.resolve(name, "group" if key == "groups" else None)
+    elif key == "link":
+        link.resolve_all(value)
+    elif key == "losses" and not notebook.home:
+        link.sweep(None, value)
+    elif key == "n":
+        count(value, key)
+    elif key == "seed" and value is not None:
+        count(value, key, 2**53, least=0)
+    elif key == "duration_s" and not positive(value):
+        raise InputError(f"should be a number of seconds above 0, not {value!r}.")
+    elif key == "options" and not isinstance(value, dict):
+        raise InputError(f"should be lines of the form `key: value`, not {value!r}.")
+    elif isinstance(notebook.defaults[key], bool) and not isinstance(value, bool):
+        raise InputError(f"should be true or false, not {value!r}.")
 
 
-class _Nowhere(Host):
-    """A host that ends a measuring call at the moment when it would start something."""
-
-    kind = "nowhere"
-    extended = False
-
-    def _end(self, *_: Any, **__: Any) -> NoReturn:
-        raise _Rehearsed
-
-    ready = prepare = module = _single = _pair = _locks = _end
-
-
-def _rehearse(notebook: Notebook, parameters: dict[str, Any], extended: bool) -> str | None:
-    """Let the measuring call check its own arguments."""
-    function = getattr(pqlab, str(notebook.layer))
-    signature = inspect.signature(function)
-    given = {key: value for key, value in arguments(notebook, parameters).items() if key in signature.parameters}
-    given = {key: value for key, value in given.items() if value is not None}
-    given["host"] = _Nowhere("nowhere")
-    given["host"].extended = extended
-    try:
-        signature.bind(**given)
-    except TypeError:
-        return None  # the notebook computes the rest
-    try:
-        function(**given)
-    except InputError as error:
-        return str(error)
-    except (TypeError, ValueError, AttributeError) as error:
-        return f"pqlab.{notebook.layer} cannot take these values ({error}). Check their types."
-    except _Rehearsed:
-        pass
-    return None
+def _wrong_options(notebook: Notebook, options: dict[str, Any]) -> list[tuple[str, str]]:
+    accepted = inspect.signature(getattr(pqlab, str(notebook.layer))).parameters
+    own = {"host", "seed", "n", "duration_s"} | (notebook.defaults.keys() & {*COMPARED, "link"})
+    free = [name for name in accepted if name not in own]
+    problems = []
+    for key in options:
+        if key not in accepted:
+            problems.append((f"options.{key}", f"is not an option of pqlab.{notebook.layer}. {nearest(key, free)}"))
+        elif key in own:
+            problems.append((f"options.{key}", "is a parameter of its own. Move it out of `options`."))
+    return problems
 
 
-def _value(notebook: Notebook, key: str, value: Any, extended: bool) -> list[str]:
-    try:
-        if key in ROLES and value is not None:
-            return [problem for name in names(value) for problem in _algorithm(name, ROLES[key], extended)]
-        if key == "link":
-            link.resolve_all(value)
-        elif key == "losses" and not notebook.home:
-            link.sweep(None, value)
-        elif key == "n":
-            count(value, key)
-        elif key == "seed" and value is not None:
-            count(value, key, 2**53, least=0)
-        elif key == "duration_s" and not positive(value):
-            return [f"should be a number of seconds above 0, not {value!r}."]
-        elif key == "options" and not isinstance(value, dict):
-            return [f"should be lines of the form `key: value`, not {value!r}."]
-        elif isinstance(notebook.defaults[key], bool) and not isinstance(value, bool):
-            return [f"should be true or false, not {value!r}."]
-    except InputError as error:
-        return [str(error)]
+def _replaced_loss(values: dict[str, Any]) -> list[tuple[str, str]]:
+    links = values["link"] if isinstance(values.get("link"), list) else [values.get("link")]
+    if values["losses"] is not None and any("loss_pct" in map(fold, each) for each in links if isinstance(each, dict)):
+        return [("link", "`losses` would replace this link's loss_pct. List the rates there, or set `losses: null`.")]
     return []
 
 
-def _algorithm(name: Any, role: str | None, extended: bool) -> list[str]:
-    try:
-        if role == "signature" and isinstance(name, str):
-            pqlab.pki.chain(name)
-        elif role or fold(name) not in ("core", "all"):
-            algorithms.resolve(name, role)
-    except InputError as error:
-        return [] if extended else [str(error)]
-    return []
+def _holder(unknown: str, parameters: dict[str, Any]) -> str:
+    """The parameter that holds this name."""
+    for key in COMPARED.keys() & parameters.keys():
+        with suppress(InputError):
+            if any(unknown in str(name) for name in names(parameters[key])):
+                return key
+    return ""
 
 
 def needs_full(values: dict[str, Any]) -> bool:
@@ -184,6 +194,8 @@ def describe(key: str, value: Any) -> str:
             return " + ".join(each.name for each in link.resolve_all(value))
         except InputError:
             pass  # reported with the job's other mistakes
+    if fold(key).split(".")[-1] in addresses.KEYS and isinstance(value, str):
+        value = privacy.tag(value)
     text = "+".join(map(str, value)) if isinstance(value, list) else value
     text = text if isinstance(text, str) else json.dumps(text, default=str)
     return f"{key.split('.')[-1]}={text if len(text) <= 40 else text[:39] + '…'}"

@@ -1,4 +1,4 @@
-"""`pqlab run`."""
+"""`pqlab run` and `pqlab report`."""
 
 import io
 import signal
@@ -11,6 +11,7 @@ import typer
 from pqlab.errors import LabError
 
 if TYPE_CHECKING:
+    from pqlab.batch.runner import Outcome
     from pqlab.batch.study import Study
 
 
@@ -34,12 +35,39 @@ def run(
     names = tuple(name.strip() for given in host or [] for name in given.split(",") if name.strip())
     loaded = load(study, scale=scale, hosts=names, fleet=bool(scheduler))
     if dry_run:
-        return _list(loaded, bool(scheduler))
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        from pqlab.batch import preview
+
+        return print(preview.text(loaded, bool(scheduler)))
+    if not _execute(loaded, out, scheduler):
+        raise typer.Exit(1)
+
+
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's results folder.")]) -> None:
+    """Rebuild a study's report from its stored runs. This needs no host and measures nothing."""
+    from pqlab.batch import runner
+
+    if not _report(runner.reopen(folder)):
+        raise typer.Exit(1)
+
+
+def _execute(study: "Study", out: Path | None, scheduler: str | None) -> bool:
+    from pqlab.batch import runner
+    from pqlab.batch.display import say
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a closing terminal hangs up twice, and the clean-up must go on
+        raise KeyboardInterrupt
+
+    heeded = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in heeded}
     try:
-        complete = _execute(loaded, out, scheduler)
+        with runner.run(study, out, scheduler) as outcome:
+            if not (complete := _report(outcome)):
+                count = f"{len(outcome.failures)} of {len(outcome.works)}"
+                say(f"{count} jobs did not finish. The same command tries them again.")
+            return complete
     except KeyboardInterrupt:
-        print("Stopped. Finished jobs are kept, and the same command resumes.", file=sys.stderr)
+        say("Stopped. Finished jobs are kept, and the same command resumes.")
         raise typer.Exit(130) from None
     except OSError as error:
         raise LabError(
@@ -47,45 +75,19 @@ def run(
             "Mend that, or choose another folder with --out. Finished jobs are kept, and the same command resumes."
         ) from None
     finally:
-        signal.signal(signal.SIGTERM, before)
-    if not complete:
-        raise typer.Exit(1)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
-def _execute(study: "Study", out: Path | None, scheduler: str | None) -> bool:
-    from pqlab.batch import report, runner, summary
+def _report(outcome: "Outcome") -> bool:
+    """Whether every job is in it."""
+    from pqlab.batch import display, summary
+    from pqlab.batch import report as page
 
-    with runner.run(study, out, scheduler) as outcome:
-        gathered = summary.gather(outcome)
-        jobs = report.finished(outcome, gathered)
-        print(summary.text(gathered.table) if len(gathered.table) else report.text(jobs))
-        for title, reason in outcome.failures.items():
-            print(f"Not finished: {title}: {reason}", file=sys.stderr)
-        print(f"Report: {report.write(outcome, gathered, jobs)}")
-    if outcome.failures:
-        count = f"{len(outcome.failures)} of {len(outcome.works)}"
-        print(f"{count} jobs did not finish. The same command tries them again.", file=sys.stderr)
+    gathered = summary.gather(outcome)
+    jobs = page.finished(outcome, gathered)
+    display.write(summary.text(gathered.table) if len(gathered.table) else page.text(jobs), sys.stdout)
+    for title, reason in outcome.failures.items():
+        display.say(f"Not finished: {title}: {reason}")
+    display.write(f"Report: {page.write(outcome, gathered, jobs)}", sys.stdout)
     return not outcome.failures
-
-
-def _list(study: "Study", fleet: bool) -> None:
-    from pqlab.batch.cost import NOTEBOOK_S, spoken
-
-    seconds = [job.seconds + (NOTEBOOK_S if len(job.parts) > 1 else 0) for job in study.jobs]
-    rows = [("job", "notebook", "size", "parts", "estimate")]
-    for job, time in zip(study.jobs, seconds, strict=True):
-        key = job.notebook.size
-        size = f"{key}={(job.notebook.defaults | job.parameters)[key]}" if key and job.parts else "-"
-        rows.append((job.title, job.notebook.name, size, str(len(job.parts) or "-"), spoken(time)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(f"{study.title}\n")
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-    where = f"each of {', '.join(study.hosts)}" if len(study.hosts) > 1 else "one host"
-    print(f"\n{len(study.jobs)} jobs. Estimated time on {where}: {spoken(sum(seconds))}.", end=" ")
-    print("A fleet's machines share that." if fleet else "")
-    print("This is modelled for a 2-core x86 machine, not measured, and leaves out building the toolbox.")
-    if any(job.needs_full for job in study.jobs):
-        print("The study needs the full liboqs set, which is built once, on first use.")
-    if any(job.parts and job.seconds <= NOTEBOOK_S * len(job.parts) for job in study.jobs):
-        print("The model does not know what some notebooks measure, and counts only their start.")

@@ -1,13 +1,15 @@
 """A rough model of how long a job takes on a 2-core x86 machine. It serves planning only, never a result."""
 
-import itertools
 import math
 from typing import Any
 
-from pqlab import algorithms, link
+from pqlab import algorithms, calibration, schema
+from pqlab.batch import checks
 from pqlab.common.arguments import names
 from pqlab.common.spelling import fold
 from pqlab.errors import InputError
+from pqlab.link import Link
+from pqlab.measure.plan import Plan, Row
 
 NOTEBOOK_S = 8.0  # the kernel, the endpoints and the charts
 
@@ -20,73 +22,58 @@ _WORK_MS = {
     "SNOVA": (3, 10, 25),
 }  # fmt: skip
 _RSA_KEY_MS = 200
-# Seconds for each benchmark of the calibration notebook, at full size.
-_TOPIC_S = {
-    "startup": 60, "tls": 100, "primitives": 140, "findings": 240, "model": 120, "links": 50,
-    "vpn": 10, "load": 340, "captures": 240, "storage": 40, "batch": 200, "overlap": 850,
-}  # fmt: skip
 
 
 def seconds(layer: str | None, values: dict[str, Any]) -> float:
-    """The measuring time of one call with these arguments."""
-    n, rounds = values.get("n") or 100, values.get("rounds") or 20
+    """The measuring time of one call with these arguments, or 0 if that is known only when it runs."""
     try:
-        if layer is None:
-            topics = {fold(topic) for topic in names(values.get("topics") or "?")}
-            return n / 100 * sum(time_s for topic, time_s in _TOPIC_S.items() if topics & {topic, "all"})
-        if layer == "primitives":
-            return _primitives(values, n)
-        pairs = list(itertools.product(names(values.get("groups") or "?"), names(values.get("signatures") or "?")))
-        pairs = [tuple(pair) for pair in values.get("pairs") or pairs]
-        variants = math.prod(len(values[key]) for key in _VARIANTS if isinstance(values.get(key), list))
-        links = link.resolve_all(values.get("link"))
-        if layer == "https":
-            return len(links) * len(pairs) * variants * (values.get("duration_s") or 10) * 1.3
-        each = (_attempt_ms(layer, *pair, way, bool(values.get("mutual"))) for pair in pairs for way in links)
-        return variants * (n + min(n, rounds)) * sum(each) / 1000 + 2 * len(links)
-    except (ValueError, TypeError):  # the notebook computes these arguments itself
+        if layer:
+            return _planned(checks.plan(layer, values))
+        topics = {fold(topic) for topic in names(values.get("topics") or "?")}
+    except InputError:
         return 0.0
+    chosen = [time_s for topic, time_s in calibration.SECONDS.items() if topics & {topic, "all"}]
+    return sum(chosen) * values.get("n", 100) / 100 if chosen else 0.0
 
 
-_VARIANTS = (
-    "cipher",
-    "mutual",
-    "resumed",
-    "send_root",
-    "verify_root",
-    "transport",
-    "backend",
-    "body_bytes",
-    "traced",
-    "rate_per_s",
-)
+def _planned(plan: Plan) -> float:
+    total = 2.0 * len(plan.links)  # starting the endpoints
+    for case, count in zip(plan.cases, plan.counts, strict=True):
+        settings = plan.settings | case.columns()
+        if settings.get("rate_per_s"):
+            total += 1.3 * len(plan.links) * count / settings["rate_per_s"]
+        elif "algorithm" in settings:
+            total += _alone_s(settings["algorithm"], count, plan.parameters)
+        else:
+            attempt_ms = sum(_attempt_ms(schema.LAYERS[plan.layer], settings, link) for link in plan.links)
+            total += (count + min(count, plan.rounds)) * attempt_ms / 1000  # each round has a warm-up
+    return total
 
 
-def _work_ms(name: str, role: str | None) -> float:
+def _work_ms(name: object, role: str | None) -> float:
     try:
-        found = algorithms.resolve(name, role)
+        found = algorithms.resolve(str(name).split(":")[0], role)
     except InputError:
         return 1.0
     level = min(max((found.level or 1) - 1, 0) // 2, 2)
-    return _WORK_MS.get(found.family, (1, 1, 1))[level] + (_WORK_MS["ECDH"][level] if found.kind == "hybrid" else 0)
+    classical_half = _WORK_MS["ECDH"][level] if found.kind == "hybrid" else 0
+    return _WORK_MS.get(found.family, (1, 1, 1))[level] + classical_half
 
 
-def _primitives(values: dict[str, Any], n: int) -> float:
-    listed = names(values.get("algorithms") or "?")
-    if sets := {str(name).lower() for name in listed} & {"core", "all"}:
-        known = algorithms.catalogue().query("kind != 'hybrid' or role == 'group'")
-        listed = list(known["name"] if "all" in sets else known["name"][~known["needs_full"]])
-    once = [(_RSA_KEY_MS if str(name).upper().startswith("RSA") else _work_ms(name, None)) / 1000 for name in listed]
-    timing = sum(0.1 + each + min(n * each, values.get("budget_s") or 5) for each in once)
-    return timing + (sum(min(3 + 100 * each, 120) for each in once) if values.get("memory") else 0)
+def _alone_s(algorithm: str, count: int, parameters: Row) -> float:
+    once_s = (_RSA_KEY_MS if algorithm.startswith("RSA") else _work_ms(algorithm, None)) / 1000
+    timing_s = 0.1 + once_s + min(count * once_s, parameters.get("budget_s") or math.inf)
+    profiling_s = min(3 + 100 * once_s, 120) if parameters.get("memory") else 0
+    return timing_s + profiling_s
 
 
-def _attempt_ms(layer: str, group: str, chain: str, way: link.Link, mutual: bool) -> float:
-    work = _work_ms(group, "group") + _work_ms(chain.split(":")[0], "signature") * (2 if mutual else 1)
-    loss = way.columns()["loss_pct"] / 100
-    if layer == "vpn":  # a lost packet waits 2 s
-        return 60 + work + 5 * way.rtt_ms + loss * 11 * 2000
-    return 0.8 + work + 2.5 * way.rtt_ms + loss * 3000 / (8 if way.independent else 1)
+def _attempt_ms(layer: schema.Layer, settings: Row, link: Link) -> float:
+    signers = 2 if settings.get("mutual") else 1
+    work_ms = _work_ms(settings.get("group"), "group") + signers * _work_ms(settings.get("signature"), "signature")
+    stalled_ms = layer.stall_ms * link.columns()["loss_pct"] / 100
+    if link.independent and not layer.needs:
+        stalled_ms /= 8  # with no capture to keep apart, other attempts run meanwhile
+    return layer.attempt_ms + work_ms + layer.round_trips * link.rtt_ms + stalled_ms
 
 
 def spoken(time_s: float) -> str:

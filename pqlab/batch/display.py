@@ -1,8 +1,10 @@
 """A line for each task, and on a terminal a bar, with the time left."""
 
+import os
 import sys
 import threading
 import time
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -11,7 +13,17 @@ from pqlab.batch.task import Task
 
 
 def say(text: str) -> None:
-    tqdm.write(text, file=sys.stderr)
+    write(text, sys.stderr)
+
+
+def write(text: str, stream: TextIO) -> None:
+    """A closed terminal or pipe must stop neither the study nor its clean-up."""
+    try:
+        tqdm.write(text, file=stream)
+        stream.flush()
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class Progress:
@@ -19,7 +31,7 @@ class Progress:
 
     def __init__(self, tasks: list[Task], stations: int) -> None:
         self._left = {task.path: task.seconds for task in tasks}
-        self._count, self._total, self._stations = len(tasks), sum(self._left.values()), stations
+        self._count, self._total, self._workers = len(tasks), sum(self._left.values()), stations
         self._running: dict[str, float] = {}
         self._expected = self._taken = 0.0
         self._lock = threading.RLock()
@@ -66,4 +78,4 @@ class Progress:
         return sum(max(seconds - (now - self._running.get(path, now)), seconds / 20) for path, seconds in due.items())
 
     def _outlook(self) -> str:
-        return f"about {spoken(self._remaining() / max(min(self._stations, len(self._left)), 1))} left"
+        return f"about {spoken(self._remaining() / max(min(self._workers, len(self._left)), 1))} left"

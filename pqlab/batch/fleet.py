@@ -1,9 +1,8 @@
-"""Stations on the worker machines of an existing Dask cluster. Nothing is shared with them but the connection."""
+"""Workers on the machines of an existing Dask cluster. Nothing is shared with them but the connection."""
 
 import hashlib
 import io
 import socket
-import tempfile
 import threading
 import time
 import zipfile
@@ -15,13 +14,14 @@ from typing import Any
 import pqlab
 from pqlab.batch.kernel import Failed, Stopped
 from pqlab.batch.task import Task
-from pqlab.batch.worker import Lost, Station
+from pqlab.batch.worker import Lost, Worker
 from pqlab.errors import HostError, InputError, LabError
+from pqlab.hosts import owner
 
 
 @contextmanager
-def stations(scheduler: str, hosts: list[str | None]) -> Iterator[list[Station]]:
-    """One station for each machine and host, however many workers and threads the machine has."""
+def workers(scheduler: str, hosts: list[str | None]) -> Iterator[list[Worker]]:
+    """One for each machine and host, however many Dask workers and threads the machine has."""
     try:
         import distributed
     except ImportError:
@@ -44,10 +44,10 @@ def stations(scheduler: str, hosts: list[str | None]) -> Iterator[list[Station]]
             if version != pqlab.__version__:
                 raise HostError(f"The worker {worker} has pqlab {version}. Install {pqlab.__version__} there.")
             machines.setdefault(machine, worker)
-        yield [Remote(host, machine, client, worker) for machine, worker in machines.items() for host in hosts]
+        yield [FleetWorker(host, machine, client, worker) for machine, worker in machines.items() for host in hosts]
 
 
-class Remote(Station):
+class FleetWorker(Worker):
     def __init__(self, host: str | None, machine: str, client: Any, worker: str) -> None:
         super().__init__(host, machine)
         self._client, self._worker = client, worker
@@ -58,10 +58,10 @@ class Remote(Station):
     def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
         with self.busy:
             outcome = self._call(stop, _perform, task, self.machine)
-        if "failure" in outcome:
-            raise Failed(outcome["failure"], outcome["notebook"])
         with zipfile.ZipFile(io.BytesIO(outcome["files"])) as archive:
             archive.extractall(stage)
+        if "failure" in outcome:
+            raise Failed(outcome["failure"], outcome["notebook"])
         return outcome["record"]
 
     def _call(self, stop: threading.Event, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -103,21 +103,21 @@ def _introduce() -> tuple[str, str]:
 
 
 def _prepare(host: str | None, full: bool) -> str:
-    return Station(host).prepare(full)
+    return Worker(host).prepare(full)
 
 
 def _perform(task: Task, machine: str) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(prefix="pqlab-job-") as scratch, _abandoned() as stop:
-        stage = Path(scratch).resolve()
+    outcome: dict[str, Any]
+    files = io.BytesIO()
+    with owner.scratch() as stage, _abandoned() as stop:
         try:
-            record = Station(task.host, machine).perform(task, stage, stop, None)
-            files = io.BytesIO()
-            with zipfile.ZipFile(files, "w") as archive:
-                for path in stage.rglob("*"):
-                    archive.write(path, path.relative_to(stage))
+            outcome = {"record": Worker(task.host, machine).perform(task, stage.resolve(), stop, None)}
         except (LabError, OSError, Stopped) as error:
-            return {"failure": str(error), "notebook": getattr(error, "notebook", "")}
-    return {"record": record, "files": files.getvalue()}
+            outcome = {"failure": str(error), "notebook": getattr(error, "notebook", "")}
+        with zipfile.ZipFile(files, "w") as archive:
+            for path in stage.rglob("*"):
+                archive.write(path, path.relative_to(stage))
+    return outcome | {"files": files.getvalue()}
 
 
 @contextmanager

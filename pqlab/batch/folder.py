@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -15,24 +16,24 @@ from typing import Any
 import filelock
 
 import pqlab
+from pqlab import results
 from pqlab.batch.study import Study
 from pqlab.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "study.json"
+NOTEBOOK = "notebook.ipynb"
+Record = dict[str, Any]  # a task's job.json
 _CHANGES = {
-    "format": "the folder's format has changed",
-    "scale": "--scale was {}",
-    "hosts": "the hosts were {}",
-    "study": "the study has changed",
-    "notebooks": "a notebook has changed",
+    "format": "they are in another format, which `pqlab report` and `pqlab diff` open",
+    "seed": "the study's seed was {}",
     "pqlab": "pqlab's version was {}",
 }
 
 
 def identity(study: Study, hosts: list[str]) -> dict[str, Any]:
-    named = ", ".join(sorted(hosts))
-    return {"format": FORMAT, "scale": study.scale, "hosts": named, **study.digests(), "pqlab": pqlab.__version__}
+    given = {"scale": study.scale, "hosts": ", ".join(sorted(hosts)), "seed": study.seed}
+    return {"format": FORMAT, **given, **study.digests(), "pqlab": pqlab.__version__}
 
 
 def write(path: Path, content: bytes) -> None:
@@ -69,8 +70,8 @@ class Folder:
             return None
         except (OSError, ValueError, LookupError, TypeError) as error:
             return f"its {RECORD} cannot be read ({getattr(error, 'strerror', error)})"
-        if not any(self.path.glob("*/**/job.json")):
-            return None  # nothing finished, so there is nothing to mix with
+        if self._empty():
+            return None
         for key, change in _CHANGES.items():
             if old.get(key) != wanted[key]:
                 return f"it holds earlier results, and {change.format(old.get(key))}"
@@ -94,29 +95,61 @@ class Folder:
         finally:
             lock.release()
 
+    def _empty(self) -> bool:
+        """Nothing has finished, so there is nothing to mix with."""
+        return not any(self.path.glob("[!.]*/**/job.json"))
+
     def begin(self, study: Study, wanted: dict[str, Any], toolboxes: dict[str, str]) -> None:
-        shutil.rmtree(self.path / ".work", ignore_errors=True)
-        if (self.path / RECORD).exists() and any(self.path.glob("*/**/job.json")):
-            self.record = json.loads((self.path / RECORD).read_bytes())
+        self.clear_work()
+        if self._empty():
+            seed = secrets.randbits(32) if study.seed is None else study.seed
+            self.record = {"identity": wanted, "seed": seed, "started": now(), "toolboxes": {}}
         else:
-            self.record = {
-                "name": study.name,
-                "identity": wanted,
-                "seed": secrets.randbits(32) if study.seed is None else study.seed,
-                "started": now(),
-                "toolboxes": {},
-            }
+            self.record = json.loads((self.path / RECORD).read_bytes())
+        scale = max(study.scale, self.record["identity"]["scale"])  # a smaller scale removes no rows
         self.record["toolboxes"] |= toolboxes
+        self.note(name=study.name, title=study.title, description=study.description, identity=wanted | {"scale": scale})
+
+    def clear_work(self) -> None:
+        for stage in self.path.glob(".work/*/job"):
+            self.keep_rows(stage, "stopped")
+        shutil.rmtree(self.path / ".work", ignore_errors=True)
+
+    def note(self, **facts: Any) -> None:
+        self.record |= facts
         write(self.path / RECORD, json.dumps(self.record, indent=2).encode())
 
     def finished(self, task: str) -> dict[str, Any] | None:
-        """The record of a task that is done."""
-        try:
-            return json.loads((self.path / task / "job.json").read_bytes())
-        except FileNotFoundError:
+        """The record of a task that is done. InputError if some of what it stored is gone."""
+        place = self.path / task
+        if not any(not path.name.startswith((".", "part-")) for path in place.glob("*")):
             return None
-        except ValueError:
-            raise InputError(f"{self.shown / task} is damaged. Delete that folder to do its job again.") from None
+        try:
+            record = json.loads((place / "job.json").read_bytes())
+            runs = record["runs"] if "runs" in record else _first_measurement(place, task)
+            lost = [run for run in runs if not any(path.stat().st_size for path in (place / run).rglob("*.parquet"))]
+        except (OSError, ValueError, TypeError):
+            lost = ["job.json"]
+        if lost:
+            raise InputError(
+                f"{self.shown / task} is damaged: {lost[0]} is missing or unreadable. "
+                "Restore it from a copy, or delete that folder to do its job again."
+            )
+        return record
+
+    def shows(self, task: str) -> bool:
+        """Whether the task's executed notebook is whole."""
+        try:
+            return "cells" in json.loads((self.path / task / NOTEBOOK).read_bytes())
+        except (OSError, ValueError, TypeError):
+            return False
+
+    def measured(self) -> dict[str, Record]:
+        """The finished tasks that measured, by path. One whose notebook is damaged has no version."""
+        places = sorted([*self.path.glob("jobs/*/*/"), *self.path.glob("jobs/*/*/part-*/")])
+        tasks = [place.relative_to(self.path).as_posix() for place in places]
+        records = {task: record for task in tasks if (record := self.finished(task))}
+        return {task: record if self.shows(task) else record | {"version": ""} for task, record in records.items()}
 
     @contextmanager
     def stage(self) -> Iterator[Path]:
@@ -127,8 +160,19 @@ class Folder:
             stage.mkdir()
             yield stage
 
+    def keep_rows(self, stage: Path, task: str) -> str | None:
+        """Moves an unfinished task's rows to where `pqlab.load` finds them only if it is asked to, and says where."""
+        if not any(stage.rglob(f"[!.]*/{results.SAMPLES}")):
+            return None
+        # At the top, since a full disk may have no room for another folder.
+        kept = f"{self.failure(task).stem}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.partial"
+        with suppress(FileNotFoundError):  # after Ctrl-C, its own thread may be keeping them too
+            stage.rename(self.path / kept)
+        return kept
+
     def commit(self, stage: Path, task: str, record: dict[str, Any]) -> None:
-        (stage / "job.json").write_text(json.dumps(record, indent=2))
+        runs = [path.parent.relative_to(stage).as_posix() for path in sorted(stage.rglob(results.SAMPLES))]
+        (stage / "job.json").write_text(json.dumps(record | {"runs": runs}, indent=2))
         for path in stage.rglob("*"):
             if path.is_file() and os.access(path, os.W_OK):
                 _flush(path)
@@ -141,6 +185,16 @@ class Folder:
     def failure(self, task: str) -> Path:
         """Where the notebook of a failed task is kept."""
         return self.path / "failed" / f"{task.replace('/', '_')}.ipynb"
+
+
+def _first_measurement(place: Path, task: str) -> list[str]:
+    """A task of format 1 lists no runs, but its notebook names what it measured first."""
+    with suppress(OSError, ValueError, LookupError):
+        cells = json.loads((place / NOTEBOOK).read_bytes())["cells"]
+        code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+        if task.startswith("jobs/") and f'out = "{task}"' in code and not re.search(r'(?m)^stored = "', code):
+            return re.findall(r'(?m)^\w+ = book\.measure\("([^"]+)"', code)[:1]
+    return []
 
 
 def candidates(out: Path | None, study: Study) -> Iterator[Folder]:

@@ -1,10 +1,10 @@
 """Execute one notebook with papermill, in a kernel of this very Python."""
 
+import logging
 import os
 import re
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,11 +19,14 @@ from nbclient.exceptions import DeadKernelError
 from papermill.clientwrap import PapermillNotebookClient
 from papermill.engines import Engine, papermill_engines
 
-from pqlab.batch import SLOW_IMPORT
 from pqlab.common import paths
 from pqlab.errors import LabError
+from pqlab.hosts import owner
 
 GRACE_S = 20  # for an interrupted notebook to remove its endpoints
+# Where JupyterLab is installed, jsonschema spends over a second importing this optional checker of IRIs. No chart
+# holds an IRI, so a study's own kernels do without it.
+_SLOW_IMPORT = "rfc3987_syntax"
 
 
 class Stopped(Exception):
@@ -44,7 +47,7 @@ class _ThisPython(KernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-        argv += [f"--IPKernelApp.code_to_run=__import__('sys').modules.setdefault({SLOW_IMPORT!r}, None)"]
+        argv += [f"--IPKernelApp.code_to_run=__import__('sys').modules.setdefault({_SLOW_IMPORT!r}, None)"]
         return KernelSpec(argv=argv, language="python", display_name="pqlab")
 
 
@@ -70,6 +73,7 @@ class _Engine(Engine):
 
 
 papermill_engines.register("pqlab", _Engine)
+logging.getLogger("papermill").setLevel(logging.ERROR)  # it calls parameters unknown that share a line
 
 
 def execute(
@@ -85,10 +89,10 @@ def execute(
     nbclient would take over."""
     executed: list[Any] = []
     problem = ""
-    with tempfile.TemporaryDirectory(prefix="pqlab-kernel-") as scratch, _kernel(Path(scratch), cwd, env, stop) as km:
+    with owner.scratch() as scratch, _kernel(scratch, cwd, env, stop) as km:
         try:
             papermill.execute_notebook(
-                _blank(source, Path(scratch)),
+                _blank(source, scratch),
                 None,
                 parameters,
                 engine_name="pqlab",

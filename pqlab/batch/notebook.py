@@ -3,17 +3,18 @@
 import ast
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+from pqlab import schema
+from pqlab.batch import source
 from pqlab.common import paths
 from pqlab.common.spelling import fold, nearest
 from pqlab.errors import InputError
 
-LAYERS = ("primitives", "tls", "https", "vpn")
 MAX_BYTES = 100_000_000
 
 
@@ -25,12 +26,21 @@ class Notebook:
     home: Path | None  # the folder of a user's own notebook
     defaults: dict[str, Any]  # of the parameters cell; None where that is no literal
     layer: str | None  # the measuring call that receives `options`
-    fixed: dict[str, Any]  # the literal keyword arguments of that call
+    fixed: dict[str, Any]  # that call's literal arguments
+    passed: dict[str, str] = field(default_factory=dict)  # its arguments that are parameters, and which
+    computes: bool = False  # it has further arguments, known only when it runs
+    measuring: str = ""  # a digest of the code that decides what is measured
+    used: frozenset[str] = frozenset()  # the parameters that this code uses
 
     @property
     def size(self) -> str | None:
         """The parameter that says how much to measure."""
         return next((key for key in ("n", "duration_s") if key in self.defaults), None)
+
+    @property
+    def replays(self) -> bool:
+        """It can be executed on stored rows."""
+        return {"stored", "out"} <= self.defaults.keys()
 
 
 def find(name: str, beside: Path) -> Notebook:
@@ -56,43 +66,82 @@ def _read(path: Path, home: Path | None) -> Notebook:
             raise InputError(f"{path.name} is over the limit of {MAX_BYTES:,} bytes. Clear its outputs.")
         content = json.loads(path.read_bytes())
         cells = [(c["cell_type"], "".join(c["source"]), c["metadata"].get("tags", [])) for c in content["cells"]]
+        declared = content.get("metadata", {}).get("pqlab", {}).get("layer")
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path.name} is not a readable notebook ({error}). Save it again from Jupyter.") from None
+    layers = [name for name, layer in schema.LAYERS.items() if layer.notebook]
+    if declared not in (None, *layers):
+        raise InputError(f"{path.name} names the layer {declared!r} in its metadata. {nearest(declared, layers)}")
 
-    defaults: dict[str, Any] = {}
-    calls = []
-    for kind, source, tags in cells:
-        if kind != "code" or "injected-parameters" in tags:
-            continue
-        try:
-            tree = ast.parse(TransformerManager().transform_cell(source))
-        except SyntaxError as error:
-            raise InputError(f"{path.name} has a syntax error in {(error.text or '').strip()!r}. Mend it.") from None
-        if "parameters" in tags:
-            defaults |= _assignments(tree)
-        calls += [node for node in ast.walk(tree) if isinstance(node, ast.Call) and _layer(node)]
-    main = next((call for call in calls if _takes_options(call)), None)
+    defaults, code = _code(path.name, cells)
+    layer, arguments = source.main_call(code, [declared] if declared else layers) or (declared, {})
+    if not arguments or source.UNKNOWN in arguments:
+        arguments = {name: ast.Name(name) for name in defaults} | arguments
+    fixed, passed, computes = {}, {}, False
+    for argument, node in arguments.items():
+        if isinstance(node, ast.Name) and node.id in defaults:
+            passed[argument] = node.id
+        elif (value := _literal(node)) is not None:
+            fixed[argument] = value
+        elif argument in defaults:  # computed from the parameter of that name, presumably
+            passed[argument] = argument
+        else:
+            computes = True
+    measuring = source.measuring(code) if {"stored", "out"} <= defaults.keys() else code
     return Notebook(
         name=path.stem,
         source=json.dumps(content),
-        digest=hashlib.sha256(json.dumps(cells).encode()).hexdigest(),
+        digest=digest(cells),
         home=home,
         defaults=defaults,
-        layer=_layer(main) if main else None,
-        fixed={word.arg: _literal(word.value) for word in main.keywords if word.arg} if main else {},
+        layer=layer,
+        fixed=fixed,
+        passed=passed,
+        computes=computes,
+        measuring=digest([[ast.unparse(node) for node in (*step.heads, step.statement)] for step in measuring]),
+        used=frozenset(defaults if measuring is code else (name for step in measuring for name in step.names())),
     )
 
 
-def _assignments(tree: ast.Module) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for node in tree.body:
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                names = [part.id for part in ast.walk(target) if isinstance(part, ast.Name)]
-                found |= dict.fromkeys(names, _literal(node.value) if isinstance(target, ast.Name) else None)
-    return found
+def digest(value: object) -> str:
+    """The same for 1500 and 1.5e3, and for any order of keys."""
+
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    plain = json.loads(json.dumps(value, default=str), parse_float=number)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _code(name: str, cells: list[tuple[str, str, list[str]]]) -> tuple[dict[str, Any], list[source.Step]]:
+    """The parameters' defaults, and the code without those that are literals."""
+    defaults: dict[str, Any] = {}
+    code: list[source.Step] = []
+    for kind, text, tags in cells:
+        if kind != "code" or "injected-parameters" in tags:
+            continue
+        try:
+            body = ast.parse(TransformerManager().transform_cell(text)).body
+        except SyntaxError as error:
+            raise InputError(f"{name} has a syntax error in {(error.text or '').strip()!r}. Mend it.") from None
+        for statement in body:
+            found = _assigned(statement) if "parameters" in tags else {}
+            defaults |= found
+            if not found or None in found.values():
+                code += source.steps([statement])
+    return defaults, code
+
+
+def _assigned(statement: ast.stmt) -> dict[str, Any]:
+    match statement:
+        case ast.AnnAssign(target=ast.Name(id=name), value=value):
+            return {name: _literal(value)}
+        case ast.Assign(targets=targets, value=value):
+            names = [node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
+            return dict.fromkeys(names, _literal(value) if len(names) == len(targets) else None)
+    return {}
 
 
 def _literal(node: Any) -> Any:
@@ -100,13 +149,3 @@ def _literal(node: Any) -> Any:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
         return None
-
-
-def _layer(call: ast.Call) -> str | None:
-    """Of `pqlab.tls(...)` or `book.measure("name", pqlab.tls, ...)`."""
-    named = [ast.unparse(node) for node in (call.func, *call.args) if isinstance(node, ast.Attribute)]
-    return next((layer for layer in LAYERS if f"pqlab.{layer}" in named), None)
-
-
-def _takes_options(call: ast.Call) -> bool:
-    return any(word.arg is None for word in call.keywords)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pqlab import results
 from pqlab.batch import folder
-from pqlab.batch.summary import number
+from pqlab.common import wording
 
 _LATEX = str.maketrans({
     **{char: "\\" + char for char in "&%$#_{}"}, **{char: f"{{{char}}}" for char in "[]*"},
@@ -23,16 +23,16 @@ _LATEX = str.maketrans({
 
 
 @dataclass
-class Harvest:
+class Shown:
     findings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     charts: list[dict[str, Any]] = field(default_factory=list)  # name, png, width, and files if it has a spec
     tables: list[dict[str, Any]] = field(default_factory=list)  # name, columns, rows, files
 
 
-def harvest(notebook: Path, root: Path, place: str) -> Harvest:
+def collect(notebook: Path, root: Path, place: str) -> Shown:
     """The files go to tables/PLACE and charts/PLACE below `root`."""
-    found = Harvest()
+    found = Shown()
     taken: set[str] = set()
 
     def stem(kind: str, name: str) -> str:
@@ -78,13 +78,8 @@ def _draw(spec: str, root: Path, stem: str, since: float) -> list[str]:
 def table(frame: pd.DataFrame, name: str, root: Path, stem: str) -> dict[str, Any]:
     """CSV keeps every digit. The page and LaTeX round, and show a bound with its sign."""
     results.to_csv(frame.map(lambda value: float(value) if value in ("inf", "-inf") else value), root / f"{stem}.csv")
-    flags = [column for column in frame if column.endswith("_bound") and column.removesuffix("_bound") in frame]
-    columns = [column for column in frame if column not in flags]
-    signs = {True: "≥ ", ">=": "≥ ", "<=": "≤ "}
-    rows = [
-        [signs.get(row.get(f"{column}_bound", ""), "") + _cell(row[column]) for column in columns]
-        for row in frame.to_dict("records")
-    ]
+    cells = wording.cells(frame)
+    columns, rows = list(cells.columns), cells.to_numpy().tolist()
     numeric = [all(re.fullmatch(r"([≥≤] )?([-+\d,.e]*|-?inf)", row[i]) for row in rows) for i in range(len(columns))]
     lines = [" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in [columns, *rows]]
     latex = [
@@ -95,9 +90,3 @@ def table(frame: pd.DataFrame, name: str, root: Path, stem: str) -> dict[str, An
     ]
     folder.write(root / f"{stem}.tex", "\n".join([*latex, ""]).encode())
     return {"name": name, "columns": columns, "rows": rows, "numeric": numeric, "files": [f"{stem}.csv", f"{stem}.tex"]}
-
-
-def _cell(value: Any) -> str:
-    if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)):
-        return ""
-    return number(value) if isinstance(value, float) else str(value)

@@ -59,7 +59,9 @@ def _for_reading(notebook: Any) -> Any:
     """Without what only papermill, a live kernel or the report can use."""
     added = {"injected-parameters", "solutions"}
     notebook.cells = [cell for cell in notebook.cells if not added & set(cell.metadata.get("tags", []))]
-    notebook.metadata = {key: notebook.metadata[key] for key in ("kernelspec", "language_info")}
+    notebook.metadata = {
+        key: notebook.metadata[key] for key in ("kernelspec", "language_info", "pqlab") if key in notebook.metadata
+    }
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for cell in notebook.cells:
         cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}

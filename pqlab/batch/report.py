@@ -8,10 +8,9 @@ from urllib.parse import quote
 
 import jinja2
 
-from pqlab.batch import folder, outputs
+from pqlab.batch import contents, folder, outputs
 from pqlab.batch.runner import Outcome
 from pqlab.batch.summary import Summary
-from pqlab.batch.task import NOTEBOOK, Work
 from pqlab.common import privacy
 
 SHOWN_ROWS = 200
@@ -20,7 +19,7 @@ _FORMATS = {"csv": "CSV", "tex": "LaTeX", "svg": "SVG", "pdf": "PDF"}
 
 def finished(outcome: Outcome, summary: Summary) -> list[dict[str, Any]]:
     """What each finished job showed, with its provenance."""
-    return [_job(outcome, work, summary) for work in outcome.works if work.title not in outcome.failures]
+    return [_job(outcome.folder, job, summary) for job in contents.read(outcome.folder) if not job.failure]
 
 
 def text(jobs: list[dict[str, Any]]) -> str:
@@ -43,37 +42,34 @@ def write(outcome: Outcome, summary: Summary, jobs: list[dict[str, Any]]) -> Pat
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"format_name": lambda file: _FORMATS[file.rsplit(".", 1)[1]], "link": quote}
     page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
-        study=outcome.study,
         record=outcome.folder.record,
         failures={title: privacy.scrub_text(reason) for title, reason in outcome.failures.items()},
         jobs=jobs,
         warnings=warnings,
         medians=medians,
-        machines=_machines(summary),
+        machines=machines(summary),
         shown_rows=SHOWN_ROWS,
     )
     folder.write(root / "report.html", page.encode())
     return outcome.folder.shown / "report.html"
 
 
-def _job(outcome: Outcome, work: Work, summary: Summary) -> dict[str, Any]:
-    last = work.tasks[-1]
-    records = [outcome.folder.finished(task.path) or {} for task in work.parts or work.tasks]
-    root = outcome.folder.path
+def _job(home: folder.Folder, job: contents.Listed, summary: Summary) -> dict[str, Any]:
+    records = [home.finished(path) or {} for path in job.parts or [job.shown]]
     return {
-        "title": work.title,
-        "found": outputs.harvest(root / last.path / NOTEBOOK, root, last.path.split("/", 1)[1]),
-        "notebook": last.job.notebook.name,
-        "file": f"{last.path}/{NOTEBOOK}",
-        "parameters": json.dumps(privacy.scrub(last.job.parameters), ensure_ascii=False, default=str),
-        "seeds": ", ".join(str(task.parameters["seed"]) for task in work.parts),
-        "started": records[0]["started"][:19],
+        "title": job.title,
+        "found": outputs.collect(home.path / job.shown / folder.NOTEBOOK, home.path, job.shown.split("/", 1)[1]),
+        "notebook": job.notebook,
+        "file": f"{job.shown}/{folder.NOTEBOOK}",
+        "parameters": json.dumps(job.parameters, ensure_ascii=False),
+        "seeds": ", ".join(str(record["parameters"]["seed"]) for record in records if job.parts),
+        "started": ", ".join(record["started"][:19] for record in records),
         "machine": records[0].get("machine"),
-        "manifests": json.dumps(summary.manifests.get(work.title, [])[:1], indent=1, ensure_ascii=False),
+        "manifests": json.dumps(summary.manifests.get(job.title, [])[:1], indent=1, ensure_ascii=False),
     }
 
 
-def _machines(summary: Summary) -> dict[str, dict[str, str]]:
+def machines(summary: Summary) -> dict[str, dict[str, str]]:
     """For each host, every value that its manifests give for each fact."""
     seen: dict[str, dict[str, dict[Any, None]]] = {}
     for manifest in (each for group in summary.manifests.values() for each in group):

@@ -1,4 +1,4 @@
-"""Run a study's unfinished tasks on the stations."""
+"""Run a study's unfinished tasks on the workers."""
 
 import errno
 import json
@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pqlab import hosts, results
-from pqlab.batch import fleet, folder
+from pqlab.batch import contents, fleet, folder
 from pqlab.batch.display import Progress, say
 from pqlab.batch.folder import Folder
 from pqlab.batch.kernel import Failed, Stopped
 from pqlab.batch.study import Study
-from pqlab.batch.task import Task, Work, plan
-from pqlab.batch.worker import Desk, Lost, Station
+from pqlab.batch.task import Changed, HostJob, Task, plan
+from pqlab.batch.worker import AnalysisWorker, Lost, Worker
 from pqlab.errors import HostError, InputError, LabError
 
 LEAST_FREE_BYTES = 200_000  # with less, a job would measure for nothing
@@ -26,8 +26,8 @@ LEAST_FREE_BYTES = 200_000  # with less, a job would measure for nothing
 class Outcome:
     study: Study
     folder: Folder
-    works: list[Work]
-    failures: dict[str, str]  # by the work's title
+    works: list[HostJob]
+    failures: dict[str, str]  # by the job's title
 
 
 @contextmanager
@@ -35,67 +35,82 @@ def run(study: Study, out: Path | None = None, scheduler: str | None = None) -> 
     """Do what is not done yet. The results folder stays locked inside the `with`, for the report."""
     names: list[str | None] = [*study.hosts] or [None if scheduler else hosts.get().name]
     wanted = folder.identity(study, [f"{name or 'default'}{' on a fleet' if scheduler else ''}" for name in names])
-    if out or not study.built_in:
-        _refuse(next(folder.candidates(out, study)), wanted, {})  # before minutes go into a toolbox
-    with ExitStack() as stack:
-        found = stack.enter_context(fleet.stations(scheduler, names)) if scheduler else list(map(Station, names))
-        toolboxes, absent = _prepare(found, any(job.needs_full for job in study.jobs))
-        stations = [station for station in found if station.name in toolboxes]
-        home = _open(stack, study, out, wanted, toolboxes)
-        works = plan(study.jobs, names, home.record["seed"])
-        try:
-            failures = _Runner(home, works, len(stations), absent).run(stations)
-        finally:
-            shutil.rmtree(home.path / ".work", ignore_errors=True)
-        yield Outcome(study, home, works, failures)
 
-
-def _refuse(home: Folder, wanted: dict, toolboxes: dict[str, str]) -> None:
-    if reason := home.conflict(wanted, toolboxes):
-        raise InputError(f"{home.shown} cannot take this run: {reason}. Choose a new folder with --out.")
-
-
-def _open(stack: ExitStack, study: Study, out: Path | None, wanted: dict, toolboxes: dict[str, str]) -> Folder:
-    for home in folder.candidates(out, study):
+    def conflict(home: Folder, toolboxes: dict[str, str]) -> str | None:
         if reason := home.conflict(wanted, toolboxes):
-            if out is None and study.built_in:
-                say(f"Leaving {home.shown} as it is: {reason}.")
-            continue
-        with ExitStack() as attempt:
-            attempt.enter_context(home.locked(say))
-            if not home.conflict(wanted, toolboxes):  # the run that held the lock may have been another study's
-                home.begin(study, wanted, toolboxes)
-                stack.push(attempt.pop_all())
-                return home
-    _refuse(home, wanted, toolboxes)
-    raise InputError(f"{home.shown} changed while this run started. Run the command again.")
-
-
-def _prepare(stations: list[Station], full: bool) -> tuple[dict[str, str], dict[str | None, str]]:
-    """Each station's toolbox, and why a host has none. One host that is down does not hold up the others."""
-    toolboxes: dict[str, str] = {}
-    errors: dict[Station, Exception] = {}
-
-    def prepare(station: Station) -> None:
+            return reason
         try:
-            toolboxes[station.name] = station.prepare(full)
+            plan(study.jobs, names, 0, home.measured())
+        except Changed as error:
+            return f"it holds earlier results, and {error}"
+        return None
+
+    first = next(folder.candidates(out, study))
+    if (out or not study.built_in) and (reason := conflict(first, {})):  # before minutes go into a toolbox
+        raise _refusal(first, reason)
+    with ExitStack() as stack:
+        found = stack.enter_context(fleet.workers(scheduler, names)) if scheduler else list(map(Worker, names))
+        toolboxes, absent = _prepare(found, any(job.needs_full for job in study.jobs))
+        workers = [worker for worker in found if worker.name in toolboxes]
+        for home in folder.candidates(out, study):
+            if not (reason := conflict(home, toolboxes)):
+                stack.enter_context(home.locked(say))
+                reason = conflict(home, toolboxes)  # the run that held the lock may have been another study's
+            if not reason:
+                break
+            if out or not study.built_in:
+                raise _refusal(home, reason)
+            say(f"Leaving {home.shown} as it is: {reason}.")
+        home.begin(study, wanted, toolboxes)
+        jobs = plan(study.jobs, names, home.record["seed"], home.measured())
+        contents.write(home, jobs, {})
+        try:
+            failures = _Runner(home, jobs, len(workers), absent).run(workers)
+        finally:
+            home.clear_work()
+        contents.write(home, jobs, failures)
+        yield Outcome(study, home, jobs, contents.failures(home))
+
+
+def reopen(path: Path) -> Outcome:
+    """A results folder as it stands, for its report. This needs no study file and no host."""
+    home = contents.open_folder(path)
+    record = home.record
+    study = Study(
+        record["name"], record["title"], record["description"], False, (), None, record["identity"]["scale"], ()
+    )
+    return Outcome(study, home, [], contents.failures(home))
+
+
+def _refusal(home: Folder, reason: str) -> InputError:
+    return InputError(f"{home.shown} cannot take this run: {reason}. Choose a new folder with --out.")
+
+
+def _prepare(workers: list[Worker], full: bool) -> tuple[dict[str, str], dict[str | None, str]]:
+    """Each worker's toolbox, and why a host has none. One host that is down does not hold up the others."""
+    toolboxes: dict[str, str] = {}
+    errors: dict[Worker, Exception] = {}
+
+    def prepare(worker: Worker) -> None:
+        try:
+            toolboxes[worker.name] = worker.prepare(full)
         except Exception as error:
-            errors[station] = error
+            errors[worker] = error
 
     # A build that this process drives stays on the main thread, where Ctrl-C reaches it.
-    threads = [threading.Thread(target=prepare, args=[each], daemon=True) for each in stations if each.machine]
+    threads = [threading.Thread(target=prepare, args=[each], daemon=True) for each in workers if each.machine]
     for thread in threads:
         thread.start()
-    for station in stations:
-        if not station.machine:
-            prepare(station)
+    for worker in workers:
+        if not worker.machine:
+            prepare(worker)
     for thread in threads:
         thread.join()
-    for station, error in errors.items():
+    for worker, error in errors.items():
         if not toolboxes or not isinstance(error, HostError):
             raise error
-        say(f"Going on without {station.name}: {error}")
-    return toolboxes, {station.host: str(error) for station, error in errors.items()}
+        say(f"Going on without {worker.name}: {error}")
+    return toolboxes, {worker.host: str(error) for worker, error in errors.items()}
 
 
 def _check_toolbox(stage: Path, expected: str | None) -> None:
@@ -107,62 +122,68 @@ def _check_toolbox(stage: Path, expected: str | None) -> None:
 
 
 class _Runner:
-    def __init__(self, home: Folder, works: list[Work], stations: int, absent: dict[str | None, str]) -> None:
-        self._folder, self._works, self._absent = home, works, absent
+    def __init__(self, home: Folder, jobs: list[HostJob], workers: int, absent: dict[str | None, str]) -> None:
+        self._folder, self._jobs, self._absent = home, jobs, absent
         self._failures: dict[str, str] = {}
-        self._waiting: list[Work] = []
-        self._lost: set[Station] = set()
+        self._waiting: list[HostJob] = []
+        self._lost: set[Worker] = set()
         self._lock = threading.Lock()
         self._stop = threading.Event()
-        again = [work for work in works if self._unfinished(work.parts)]
-        for work in works:  # a job's folder was deleted, so what was made from it is stale
-            if work.summary and (work in again or (again and not work.parts)):
-                shutil.rmtree(home.path / work.summary.path, ignore_errors=True)
-        tasks = [task for work in works for task in work.tasks]
+        again = [job for job in jobs if self._unfinished(job.parts)]
+        for job in jobs:
+            if job.summary and (job in again or (again and not job.parts) or self._stale(job.summary)):
+                shutil.rmtree(home.path / job.summary.path, ignore_errors=True)
+        tasks = [task for job in jobs for task in job.tasks]
         left = self._unfinished(tuple(tasks))
         if not left:
             say(f"{home.shown} is complete already. To measure again, choose a new folder with --out.")
         elif len(left) < len(tasks):
             say(f"Resuming {home.shown}: {len(tasks) - len(left)} of {len(tasks)} jobs are done.")
-        self._progress = Progress(left, stations)
+        self._progress = Progress(left, workers)
 
-    def run(self, stations: list[Station]) -> dict[str, str]:
+    def run(self, workers: list[Worker]) -> dict[str, str]:
         try:
-            self._waiting = [work for work in self._works if self._unfinished(work.parts)]
-            while able := [s for s in stations if s not in self._lost and any(self._fits(s, w) for w in self._waiting)]:
+            self._waiting = [job for job in self._jobs if self._unfinished(job.parts)]
+            while able := [s for s in workers if s not in self._lost and any(self._fits(s, w) for w in self._waiting)]:
                 self._together(able)
-            for work in self._waiting:
-                self._failures.setdefault(work.title, self._stranded(work))
+            for job in self._waiting:
+                self._failures.setdefault(job.title, self._stranded(job))
             # Analysis comes last, so that it takes no CPU from a measurement.
             whole = not self._failures
-            self._waiting = [work for work in self._works if work.summary and work.title not in self._failures]
-            for work in [work for work in self._waiting if not work.parts and not whole]:
-                self._waiting.remove(work)
-                self._failures[work.title] = "It analyses the whole study, so it waits for the jobs that failed."
-            self._together([Desk(None)])
+            self._waiting = [job for job in self._jobs if job.summary and job.title not in self._failures]
+            for job in [job for job in self._waiting if not job.parts and not whole]:
+                self._waiting.remove(job)
+                self._failures[job.title] = "It analyses the whole study, so it waits for the jobs that failed."
+            self._together([AnalysisWorker(None)])
         finally:
             self._progress.close()
         return self._failures
 
+    def _stale(self, summary: Task) -> bool:
+        with suppress(InputError):
+            record = self._folder.finished(summary.path) or {}
+            return record.get("version") != summary.version or not self._folder.shows(summary.path)
+        return True
+
     def _unfinished(self, tasks: tuple[Task, ...]) -> list[Task]:
         return [task for task in tasks if not self._folder.finished(task.path)]
 
-    def _machine(self, work: Work) -> str | None:
-        return next((done["machine"] for task in work.parts if (done := self._folder.finished(task.path))), None)
+    def _machine(self, job: HostJob) -> str | None:
+        return next((done["machine"] for task in job.parts if (done := self._folder.finished(task.path))), None)
 
-    def _fits(self, station: Station, work: Work) -> bool:
-        return station.takes(work, self._machine(work))
+    def _fits(self, worker: Worker, job: HostJob) -> bool:
+        return worker.takes(job, self._machine(job))
 
-    def _stranded(self, work: Work) -> str:
-        if machine := self._machine(work):
+    def _stranded(self, job: HostJob) -> str:
+        if machine := self._machine(job):
             return (
-                f"Its first parts ran on the machine {machine}, which is not at work now. Start a worker there, "
-                f"or delete {(self._folder.shown / work.parts[0].path).parent} to measure the job elsewhere."
+                f"Its first parts ran on the machine {machine}, which is not at job now. Start a worker there, "
+                f"or delete {(self._folder.shown / job.parts[0].path).parent} to measure the job elsewhere."
             )
-        return self._absent.get(work.host, "No worker was left to run it. Start one.")
+        return self._absent.get(job.host, "No worker was left to run it. Start one.")
 
-    def _together(self, stations: list[Station]) -> None:
-        threads = [threading.Thread(target=self._serve, args=[station], daemon=True) for station in stations]
+    def _together(self, workers: list[Worker]) -> None:
+        threads = [threading.Thread(target=self._serve, args=[worker], daemon=True) for worker in workers]
         try:
             for thread in threads:
                 thread.start()
@@ -173,44 +194,52 @@ class _Runner:
         except KeyboardInterrupt:
             self._stop.set()
             say("Stopping, and removing what the running jobs started.")
-            for station in stations:  # a station that only waits for a host's lock has nothing to remove
-                with station.busy:
+            for worker in workers:  # a worker that only waits for a host's lock has nothing to remove
+                with worker.busy:
                     pass
             raise
 
-    def _serve(self, station: Station) -> None:
-        while not self._stop.is_set() and station not in self._lost:
+    def _serve(self, worker: Worker) -> None:
+        while not self._stop.is_set() and worker not in self._lost:
             with self._lock:
-                work = next((work for work in self._waiting if self._fits(station, work)), None)
-                if work is None:
+                job = next((job for job in self._waiting if self._fits(worker, job)), None)
+                if job is None:
                     return
-                self._waiting.remove(work)
-                self._failures.pop(work.title, None)
+                self._waiting.remove(job)
+                self._failures.pop(job.title, None)
             with suppress(Stopped):
-                self._do(station, work)
+                self._do(worker, job)
 
-    def _do(self, station: Station, work: Work) -> None:
-        for task in self._unfinished(work.tasks if isinstance(station, Desk) else work.parts):
+    def _do(self, worker: Worker, job: HostJob) -> None:
+        for task in self._unfinished(job.tasks if isinstance(worker, AnalysisWorker) else job.parts):
             self._progress.start(task)
             try:
-                if shutil.disk_usage(self._folder.path).free < LEAST_FREE_BYTES:
-                    raise OSError(errno.ENOSPC, "No space left on device")
-                with self._folder.stage() as stage:
-                    record = station.perform(task, stage, self._stop, self._folder.path)
-                    _check_toolbox(stage, self._folder.record["toolboxes"].get(station.name))
-                    self._folder.commit(stage, task.path, record)
+                self._perform(worker, task)
             except Stopped:
                 raise
             except Exception as error:  # whatever it was, the other jobs go on
-                self._failures[work.title] = self._explain(task, error)
-                self._progress.end(task, self._failures[work.title])
-                self._progress.drop(work.tasks)
+                self._failures[job.title] = " ".join([self._explain(task, error), *getattr(error, "__notes__", [])])
+                self._progress.end(task, self._failures[job.title])
+                self._progress.drop(job.tasks)
                 if isinstance(error, Lost):
                     with self._lock:
-                        self._lost.add(station)
-                        self._waiting.append(work)
+                        self._lost.add(worker)
+                        self._waiting.append(job)
                 return
             self._progress.end(task)
+
+    def _perform(self, worker: Worker, task: Task) -> None:
+        if shutil.disk_usage(self._folder.path).free < LEAST_FREE_BYTES:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        with self._folder.stage() as stage:
+            try:
+                record = worker.perform(task, stage, self._stop, self._folder.path)
+                _check_toolbox(stage, self._folder.record["toolboxes"].get(worker.name))
+                self._folder.commit(stage, task.path, record)
+            except Exception as error:
+                if kept := self._folder.keep_rows(stage, task.path):
+                    error.add_note(f"The rows that it measured are kept in {kept}.")
+                raise
 
     def _explain(self, task: Task, error: Exception) -> str:
         if "No space left on device" in str(error):

@@ -1,56 +1,54 @@
 """A study file, checked and unfolded into jobs."""
 
-import hashlib
 import itertools
-import json
 import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import chdir
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
-from pqlab.batch import checks, cost
-from pqlab.batch.notebook import Notebook, find
-from pqlab.common import paths, yamlfile
+from pqlab.batch import addresses, checks, cost, matrix, parts
+from pqlab.batch.notebook import Notebook, digest, find
+from pqlab.batch.parts import Extent
+from pqlab.common import paths, privacy, yamlfile
+from pqlab.common.arguments import names
 from pqlab.common.spelling import fold, nearest
 from pqlab.errors import InputError
 
 MAX_JOBS = 1000  # notebook executions: matrix cells × parts × hosts
 PART_S = 1200  # a job that should take longer is split, so that a crash loses little
-SMALLEST = {"n": 3, "duration_s": 1}  # --scale stops here
 STUDIES = paths.NOTEBOOKS / "studies"
 
 
 def _listed(value: Any) -> Any:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    """One value, or text with commas, stands for a list."""
+    return [type(value)(part) for part in names(value)] if isinstance(value, str) else value
 
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class Entry(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
     notebook: str = Field(min_length=1, max_length=250)
     name: str = ""
-    parameters: dict[str, Any] = {}
-    matrix: dict[str, Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]] = {}
+    parameters: dict[str, object] = {}
+    matrix: dict[str, Annotated[list[object], BeforeValidator(_listed), Field(min_length=1)]] = {}
     parts: int | None = Field(None, ge=1, le=MAX_JOBS)
     analysis: bool = False
 
 
 class StudyFile(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
     title: str = ""
     description: str = ""
     hosts: Names = []
     seed: int | None = Field(None, ge=0)
     include: Names = []
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, object] = {}
     jobs: list[Entry] = []
 
 
@@ -63,6 +61,27 @@ class Job:
     parts: tuple[dict[str, Any], ...]  # the parameters of each execution; none for an analysis
     seconds: float  # an estimate for one host
     needs_full: bool
+    rounds: int = 20
+    addresses: frozenset[str] = field(default=frozenset(), repr=False)  # of the user's servers
+
+    @property
+    def extent(self) -> Extent | None:
+        return parts.extent(self.notebook, self.parameters)
+
+    @property
+    def design(self) -> str:
+        """A digest of what it measures. How much, and with which algorithms, is left to `extent`."""
+        values = self.notebook.defaults | self.parameters
+        values |= {f"options.{key}": value for key, value in parts.options(values).items()}
+        amounts = {"host", "out", "options"}
+        if self.extent:
+            amounts |= {str(self.notebook.size), "rounds", "options.rounds", "options.budget_s", *self.extent.axes}
+        used = {key: value for key, value in values.items() if key.split(".")[0] in self.notebook.used}
+        return self.digest([self.notebook.measuring, {key: used[key] for key in used.keys() - amounts}])
+
+    def digest(self, value: object) -> str:
+        """An address could be found from a plain digest, by trying each."""
+        return privacy.tag(digest(value)) if self.addresses else digest(value)
 
 
 @dataclass(frozen=True)
@@ -77,14 +96,10 @@ class Study:
     jobs: tuple[Job, ...]
 
     def digests(self) -> dict[str, str]:
-        """What must not change while one folder fills. Titles and comments may."""
-
-        def digest(value: Any) -> str:
-            return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
+        """What tells two versions of a study apart. Titles and comments do not."""
         return {
-            "study": digest([self.seed, {job.name: [job.parameters, job.parts] for job in self.jobs}]),
-            "notebooks": digest({job.name: job.notebook.digest for job in self.jobs}),
+            "study": digest([self.seed, {job.name: job.digest(job.parameters) for job in self.jobs}]),
+            "notebooks": digest({job.name: job.digest(job.notebook.digest) for job in self.jobs}),
         }
 
 
@@ -102,16 +117,17 @@ def load(name: str, *, scale: float = 1.0, hosts: tuple[str, ...] = (), fleet: b
         if problems:
             raise yamlfile.refusal(path, [f"hosts: {problem}" for problem in problems])
         if not named:
-            extended = (
-                bool(os.environ.get("PQLAB_OQSPROVIDER")) or checks.hosts(filter(None, [os.getenv("PQLAB_HOST")]))[1]
-            )
+            _, extended, _ = checks.hosts(filter(None, [os.getenv("PQLAB_HOST")]))
+            extended |= bool(os.getenv("PQLAB_OQSPROVIDER"))
     hosts = tuple(dict.fromkeys(named))
     jobs = _jobs(path, file, scale, extended, ())
     count = sum(len(job.parts) * max(len(hosts), 1) or 1 for job in jobs)
     if count > MAX_JOBS:
         raise yamlfile.refusal(path, [_too_many("jobs", count)])
     built_in = path.resolve().parent == STUDIES
-    return Study(path.stem, file.title or path.stem, file.description, built_in, hosts, file.seed, scale, jobs)
+    private = {address for job in jobs for address in job.addresses}
+    name, title, description = addresses.hide([path.stem, file.title or path.stem, file.description], private)
+    return Study(name, title, description, built_in, hosts, file.seed, scale, jobs)
 
 
 def _locate(name: str, beside: Path) -> Path:
@@ -158,13 +174,12 @@ def _jobs(path: Path, file: StudyFile, scale: float, extended: bool, within: tup
     shared = checks.spelled(file.parameters, declared, "parameters", mistakes if notebooks or not file.jobs else [])
     for number, notebook in notebooks.items():
         entry, place = file.jobs[number - 1], f"jobs[{number}]"
-        unfolded = _unfold(entry, notebook, shared, place, MAX_JOBS - len(jobs), mistakes)
-        for title, parameters, origins in unfolded:
-            parameters = _scaled(parameters, notebook, scale)
-            problems = checks.job(notebook, parameters, extended)
-            mistakes += [f"{origins.get(key, f'{place}.parameters.{key}')}: {problem}" for key, problem in problems]
-            if not problems:
-                jobs.append(_job(title, entry, notebook, parameters, place, mistakes))
+        for title, parameters, origins in _unfold(entry, notebook, shared, place, MAX_JOBS - len(jobs), mistakes):
+            with chdir(notebook.home or "."):  # where it will look for its files
+                problems = checks.job(notebook, parameters, extended) + _entry_problems(entry, notebook, parameters)
+                mistakes += [f"{origins.get(key, f'{place}.parameters.{key}')}: {text}" for key, text in problems]
+                if not problems:
+                    jobs.append(_job(title, entry, notebook, _scaled(parameters, notebook, scale)))
     if mistakes:
         raise yamlfile.refusal(path, list(dict.fromkeys(mistakes)))
     return tuple(_distinct(jobs))
@@ -174,108 +189,69 @@ def _unfold(
     entry: Entry, notebook: Notebook, shared: dict[str, Any], place: str, room: int, mistakes: list[str]
 ) -> Iterator[tuple[str, dict[str, Any], dict[str, str]]]:
     """For each cell of the matrix: a title, the parameters, and where in the file each was set."""
-    shared = {key: value for key, value in shared.items() if key.split(".")[0] in notebook.defaults}
-    given = checks.spelled(entry.parameters, notebook.defaults, f"{place}.parameters", mistakes)
-    axes = checks.spelled(entry.matrix, notebook.defaults, f"{place}.matrix", mistakes)
-    origins = {"": place} | {
-        key: f"{section}.{key}"
-        for section, keys in (("parameters", shared), (f"{place}.parameters", given), (f"{place}.matrix", axes))
-        for key in keys
-    }
+    origins = {"": place, ".parts": f"{place}.parts", ".analysis": f"{place}.analysis"}
+
+    def read(section: str, values: dict[str, Any]) -> dict[str, Any]:
+        found = {}
+        for key, value in checks.spelled(values, notebook.defaults, section, mistakes).items():
+            origins[key] = f"{section}.{key}"
+            try:
+                if values is entry.matrix:
+                    found[key] = [matrix.typed(notebook, key, each) for each in value]
+                else:
+                    found[key] = matrix.typed(notebook, key, value)
+            except InputError as error:
+                mistakes.append(f"{origins[key]}: {error}")
+        return found
+
+    shared = read("parameters", {key: value for key, value in shared.items() if key.split(".")[0] in notebook.defaults})
+    given = read(f"{place}.parameters", entry.parameters)
+    axes = read(f"{place}.matrix", entry.matrix)
     mistakes += [f"{origins[key]}: is under `parameters` too. Keep one." for key in axes if key in given]
-    # Algorithms that are compared must be interleaved in one job, so an axis of single names stays whole.
-    for key in checks.ROLES:
-        if key in axes and all(isinstance(name, str) and "," not in name for name in axes[key]):
-            given[key] = axes.pop(key)
+    given |= {key: axes.pop(key) for key in list(axes) if matrix.compared(key, axes[key])}
     count = math.prod(map(len, axes.values()))
     if count > room:
         mistakes.append(_too_many(f"{place}.matrix", MAX_JOBS - room + count))
         return
-    for cell in itertools.product(*axes.values()):
-        chosen = dict(zip(axes, cell, strict=True))
-        parameters: dict[str, Any] = {}
-        for key, value in (shared | given | chosen).items():
-            outer, _, inner = key.partition(".")
-            if inner:
-                base = parameters.get(outer, notebook.defaults[outer])
-                base = {"preset": base} if outer == "link" and isinstance(base, str) else _mapping(base)
-                value = base | {fold(inner) if notebook.layer else inner: value}
-            parameters[outer] = _typed(value, notebook.defaults[outer])
-        words = [entry.name or notebook.name, *(checks.describe(key, value) for key, value in chosen.items())]
-        yield ", ".join(words), parameters, origins
+    for cell in matrix.cells(axes):
+        words = [entry.name or notebook.name, *(checks.describe(key, value) for key, value in cell.items())]
+        try:
+            yield ", ".join(words), matrix.merged(notebook, shared, given, cell), origins
+        except InputError as error:
+            mistakes.append(f"{place}: {error}")
 
 
-def _typed(value: Any, default: Any) -> Any:
-    """A number or a flag in quotes, where the notebook has a number or a flag."""
-    if isinstance(value, str) and isinstance(default, int | float):
-        with suppress(ValueError):
-            if isinstance(plain := json.loads(value.lower()), int | float):
-                return plain
-    return value
-
-
-def _mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+def _entry_problems(entry: Entry, notebook: Notebook, parameters: dict[str, Any]) -> list[tuple[str, str]]:
+    if entry.analysis and "stored" not in notebook.defaults:
+        return [(".analysis", f"{notebook.name} has no `stored` parameter to get the results by. Add it.")]
+    if (entry.parts or 1) > 1 and not (notebook.replays and notebook.size and not parameters.get("stored")):
+        return [(".parts", "only a notebook that takes `n` or `duration_s`, `out` and `stored` can be split.")]
+    return []
 
 
 def _scaled(parameters: dict[str, Any], notebook: Notebook, scale: float) -> dict[str, Any]:
-    key = notebook.size
-    size: Any = (notebook.defaults | parameters).get(key or "")
-    if key is None or scale == 1 or not checks.positive(size):
+    size: Any = (notebook.defaults | parameters).get(notebook.size or "")
+    if scale == 1 or not checks.positive(size):
         return parameters
-    return _budgeted(parameters, scale) | {key: max(round(size * scale), min(size, SMALLEST[key]))}
+    smallest = min(size, parts.SMALLEST[str(notebook.size)])
+    return parts.resized(notebook, parameters, max(round(size * scale), smallest))
 
 
-def _budgeted(parameters: dict[str, Any], share: float) -> dict[str, Any]:
-    """Slow primitives stop at a time budget, not at `n`."""
-    options = _mapping(parameters.get("options"))
-    if not checks.positive(options.get("budget_s")):
-        return parameters
-    return parameters | {"options": options | {"budget_s": options["budget_s"] * share}}
-
-
-def _job(title: str, entry: Entry, notebook: Notebook, parameters: dict, place: str, mistakes: list[str]) -> Job:
+def _job(title: str, entry: Entry, notebook: Notebook, parameters: dict[str, Any]) -> Job:
     values = checks.arguments(notebook, parameters)
+    private = frozenset(addresses.find([notebook.defaults, parameters, values]))
+    title = addresses.hide(title, private)
     if entry.analysis:
-        if "stored" not in notebook.defaults:
-            mistakes.append(
-                f"{place}.analysis: {notebook.name} has no `stored` parameter to get the results by. Add it."
-            )
-        return Job(_slug(title), title, notebook, parameters, (), cost.NOTEBOOK_S, False)
-
+        return Job(_slug(title), title, notebook, parameters, (), cost.NOTEBOOK_S, False, addresses=private)
     seconds = cost.seconds(notebook.layer, values)
-    size = values.get(notebook.size or "")
-    splits = checks.positive(size) and {"stored", "out"} <= notebook.defaults.keys() and not values.get("stored")
-    if not splits and (entry.parts or 1) > 1:
-        mistakes.append(
-            f"{place}.parts: only a notebook that takes `n` or `duration_s`, `out` and `stored` can be split."
-        )
-    parts = [parameters]
-    if splits:
+    rounds = values["rounds"] if checks.positive(values.get("rounds")) else 20
+    pieces = [parameters]
+    if parts.extent(notebook, parameters):
         wanted = entry.parts or (math.ceil(seconds / PART_S) if notebook.layer else 1)
-        parts = _parts(notebook, parameters, size, int(values.get("rounds", 20)), wanted)
-    seconds += cost.NOTEBOOK_S * len(parts)
-    return Job(_slug(title), title, notebook, parameters, tuple(parts), seconds, checks.needs_full(values))
-
-
-def _parts(notebook: Notebook, parameters: dict[str, Any], size: Any, rounds: int, wanted: int) -> list[dict[str, Any]]:
-    """Every part measures every combination, for its share of the rounds."""
-    key = str(notebook.size)
-    count = min(wanted, rounds, int(size // SMALLEST[key]))
-    if count <= 1:
-        return [parameters]
-    rounds = min(rounds, int(size))
-    parts = []
-    for index in range(count):
-        first, last = rounds * index // count, rounds * (index + 1) // count
-        share = int(size * last // rounds - size * first // rounds) if key == "n" else size * (last - first) / rounds
-        part = _budgeted(parameters, share / size) | {key: share}
-        if "rounds" in notebook.defaults:
-            part["rounds"] = last - first
-        elif notebook.layer and "options" in notebook.defaults:
-            part["options"] = {**_mapping((notebook.defaults | part)["options"]), "rounds": last - first}
-        parts.append(part)
-    return parts
+        pieces = parts.split(notebook, parameters, int(rounds), wanted)
+    seconds += cost.NOTEBOOK_S * len(pieces)
+    full = checks.needs_full(values)
+    return Job(_slug(title), title, notebook, parameters, tuple(pieces), seconds, full, int(rounds), private)
 
 
 def _slug(text: str) -> str:

@@ -1,4 +1,4 @@
-"""A station does one task at a time. Stations work in parallel."""
+"""A worker does one task at a time. Several work in parallel."""
 
 import threading
 from contextlib import ExitStack
@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from pqlab import hosts
-from pqlab.batch.task import Task, Work, perform
+from pqlab.batch.task import HostJob, Task, perform
 from pqlab.errors import HostError
 
 
 class Lost(HostError):
-    """The station is gone, and another may take its work."""
+    """The worker is gone, and another may take its work."""
 
 
-class Station:
+class Worker:
     """A host, driven from this process."""
 
     def __init__(self, host: str | None, machine: str | None = None) -> None:
@@ -31,8 +31,8 @@ class Station:
         host.prepare(full=full)
         return host.fingerprint()
 
-    def takes(self, work: Work, machine: str | None) -> bool:
-        """`machine` is the one that measured this work's earlier parts."""
+    def takes(self, work: HostJob, machine: str | None) -> bool:
+        """`machine` is the one that measured this job's earlier parts."""
         return work.host == self.host and machine in (None, self.machine)
 
     def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
@@ -43,10 +43,10 @@ class Station:
             return perform(task, stage, stop, root=root, env=env) | {"machine": self.machine}
 
 
-class Desk(Station):
+class AnalysisWorker(Worker):
     """Where notebooks that only analyse are executed. It needs no host."""
 
-    def takes(self, work: Work, machine: str | None) -> bool:
+    def takes(self, work: HostJob, machine: str | None) -> bool:
         return True
 
     def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:

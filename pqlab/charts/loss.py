@@ -1,6 +1,7 @@
 """Charts of handshakes on imperfect links."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import altair as alt
 import numpy as np
@@ -13,7 +14,6 @@ from pqlab.stats import arms
 # Linux's shortest retransmission timeout, and when an unanswered SYN is sent again.
 TIMERS_MS = {"shortest timeout": 200, "second SYN": 1000, "third SYN": 3000, "fourth SYN": 7000}
 _FOLLOW_LOSS = ("link", "loss_pct", "overlapped")
-_PANEL = {"width": 230, "height": 240}
 
 
 def summary(samples: pd.DataFrame, metric: str = "total_ms") -> pd.DataFrame:
@@ -31,42 +31,49 @@ def summary(samples: pd.DataFrame, metric: str = "total_ms") -> pd.DataFrame:
     )
 
 
-def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.HConcatChart:
-    """The median, the 95th percentile and the failure rate against loss, one line for each configuration."""
+def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.VConcatChart:
+    """The median, the 95th percentile and the failure rate at each loss rate, with the configurations side by side.
+
+    No line joins the points, because a quantile jumps from one of TCP's timers to the next.
+    """
     table = summary(samples, metric)
     table["line"] += np.where(table["unsupported"] == table["attempts"], " (unsupported)", "")
     series = table.drop_duplicates("line")
-    lines = style.lines("line", series["line"], series["family"])
-    x = alt.X("loss_pct:Q", title="Packet loss (%)", scale=alt.Scale(nice=False, padding=8))
-    panels = []
-    for name, title in (("median", "Median"), ("p95", "95th percentile")):
-        data = table[["line", "loss_pct", name, f"{name}_low", f"{name}_high", f"{name}_bound"]]
-        data = data.set_axis(["line", "loss_pct", "value", "low", "high", "bound"], axis=1)
-        # An interval that reaches the timeouts has no upper end, so it runs to the top of the panel.
-        top = 1.2 * data[["value", "high"]].replace(np.inf, np.nan).max(axis=None)
-        data = data.assign(
-            high=data["high"].replace(np.inf, top), low=data["low"].where(data["low"] > 0, data["value"])
-        )
-        scale, axis = general.scale_of(data[["value", "low", "high"]], None)
-        base = alt.Chart(data).encode(x=x, color=lines["color"])
-        y = alt.Y("value:Q", scale=scale, axis=axis, title=style.title(metric))
-        layers = [
-            base.mark_area(fillOpacity=0.12).encode(y=alt.Y("low:Q", title=style.title(metric)), y2="high:Q"),
-            base.mark_line().encode(y=y, **lines),
-            base.mark_circle(opacity=1).encode(y=y),
-            base.transform_filter("datum.bound")
-            .mark_point(shape="triangle-up", filled=True, size=90, opacity=1)
-            .encode(y=y, color=alt.value(style.ALERT)),
-        ]
-        panels.append(alt.layer(*layers, title=title).properties(**_PANEL))
+    scale = style.lines("line", series["line"], series["family"])["color"].to_dict()["scale"]
+    channels = {
+        "x": alt.X("loss_pct:O", title="Packet loss (%)", axis=alt.Axis(labelAngle=0), scale=alt.Scale(padding=0.3)),
+        "xOffset": alt.XOffset("line:N", sort=list(series["line"])),
+        "color": alt.Color("line:N", scale=scale, legend=alt.Legend(title=None, symbolOpacity=1)),
+    }
+    width = max(style.WIDTH, min(1400, 7 * len(table)))
+    panels = [
+        _quantile_panel(table, name, style.title(metric), channels).properties(title=title, width=width, height=170)
+        for name, title in (("median", "Median"), ("p95", "95th percentile"))
+    ]
     worst = alt.Scale(domain=[0, max(1, np.nan_to_num(table["failure_pct"].max()))], nice=True)
-    base = alt.Chart(table[["line", "loss_pct", "failure_pct"]]).encode(
-        x=x, y=alt.Y("failure_pct:Q", title="Share of attempts (%)", scale=worst), color=lines["color"]
-    )
-    failures = alt.layer(base.mark_line().encode(**lines), base.mark_circle(opacity=1), title="Timed out or failed")
-    note = "Bands are 95% intervals. A red arrow is a lower bound: that quantile lies among timeouts"
+    failures = alt.Chart(table[["line", "loss_pct", "failure_pct"]], title="Timed out or failed").mark_bar()
+    failures = failures.encode(y=alt.Y("failure_pct:Q", title="Attempts (%)", scale=worst), **channels)
+    note = "Bars are 95% intervals, and dotted lines TCP's timers. An arrow is a lower bound, among timeouts"
     heading = general._heading("What loss does to a handshake", note, samples)
-    return alt.hconcat(*panels, failures.properties(**{**_PANEL, "width": 150}), title=heading)
+    return alt.vconcat(*panels, failures.properties(width=width, height=70), title=heading)
+
+
+def _quantile_panel(table: pd.DataFrame, name: str, title: str, channels: dict[str, Any]) -> alt.LayerChart:
+    data = table[["line", "loss_pct", name, f"{name}_low", f"{name}_high", f"{name}_bound"]]
+    data = data.set_axis(["line", "loss_pct", "value", "low", "high", "bound"], axis=1)
+    # An interval that reaches the timeouts has no upper end, so it runs to the top of the panel.
+    top = 1.2 * data[["value", "high"]].replace(np.inf, np.nan).max(axis=None)
+    data = data.assign(high=data["high"].replace(np.inf, top), low=data["low"].where(data["low"] > 0, data["value"]))
+    scale, axis = general.scale_of(data[["value", "low", "high"]], None)
+    y = alt.Y("value:Q", scale=scale, axis=axis, title=title)
+    base = alt.Chart(data).encode(**channels)
+    marks = pd.DataFrame({"value": [ms for ms in TIMERS_MS.values() if data["low"].min() <= ms <= top]})
+    return alt.layer(
+        alt.Chart(marks).mark_rule(color=style.MUTED, strokeDash=[2, 3]).encode(y=y),
+        base.mark_rule(strokeWidth=2).encode(y=alt.Y("low:Q", title=title), y2="high:Q"),
+        base.transform_filter("!datum.bound").mark_circle(size=50, opacity=1).encode(y=y),
+        base.transform_filter("datum.bound").mark_point(shape="triangle-up", filled=True, size=110).encode(y=y),
+    )
 
 
 def timers(

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from pqlab import results
+from pqlab import results, schema
 from pqlab.common import paths, wording, yamlfile
 from pqlab.errors import InputError, LabWarning, Unavailable
 
@@ -58,6 +58,16 @@ class Book:
         if found is not None and not isinstance(found, Mapping):
             raise InputError(f'options must be a mapping such as {{"rounds": 5}}, not {given!r:.60}.')
         return dict(found or {})
+
+    @staticmethod
+    def library(samples: pd.DataFrame) -> str:
+        """The TLS libraries that made these rows, for a finding: "OpenSSL 3.5.10"."""
+        columns = [samples[name].dropna() for name in schema.ARGUMENTS["stack"] if name in samples]
+        stacks = {str(stack) for column in columns for stack in column.unique() if stack} or {"openssl"}
+        ends = [end for manifest in results.manifests(samples) for end in manifest.get("endpoints", {}).values()]
+        versions = {end.get("versions", {}).get("openssl", "").partition("-")[0] for end in ends}
+        openssl = " ".join(["OpenSSL", *versions]).strip() if len(versions) == 1 else "OpenSSL"
+        return " and ".join(openssl if stack == "openssl" else stack for stack in sorted(stacks))
 
     def measure(self, name: str, function: Callable[..., pd.DataFrame], /, *args: Any, **kwargs: Any) -> pd.DataFrame:
         """Call `function` and save the rows that it returns under `name`, or replay the rows saved under that name."""

@@ -1,0 +1,61 @@
+"""What `pqlab run --dry-run` prints: each job, its values as the layer reads them, and a modelled time."""
+
+import textwrap
+from contextlib import chdir
+
+from pqlab import schema
+from pqlab.batch import checks
+from pqlab.batch.cost import NOTEBOOK_S, spoken
+from pqlab.batch.study import Job, Study
+from pqlab.errors import InputError
+from pqlab.link import Link
+
+
+def text(study: Study, fleet: bool) -> str:
+    seconds = [job.seconds + (NOTEBOOK_S if len(job.parts) > 1 else 0) for job in study.jobs]
+    lines = [study.title]
+    for job, time_s in zip(study.jobs, seconds, strict=True):
+        facts = [job.notebook.name, f"about {spoken(time_s)}"]
+        if len(job.parts) > 1:
+            facts.append(f"{len(job.parts)} parts")
+        lines += ["", f"{job.title} ({', '.join(facts)})"]
+        for key, value in _values(job).items():
+            lines += textwrap.wrap(f"{key}: {value}", 116, initial_indent="  ", subsequent_indent="    ")
+    where = f"each of {', '.join(study.hosts)}" if len(study.hosts) > 1 else "one host"
+    shared = " A fleet's machines share that." if fleet else ""
+    lines += ["", f"{len(study.jobs)} jobs. Estimated time on {where}: {spoken(sum(seconds))}.{shared}"]
+    lines.append("This is modelled for a 2-core x86 machine, not measured, and leaves out building the toolbox.")
+    if any(job.needs_full for job in study.jobs):
+        lines.append("The study needs the full liboqs set, which is built once, on first use.")
+    if any(job.parts and job.seconds <= NOTEBOOK_S * len(job.parts) for job in study.jobs):
+        lines.append("The model does not know what some notebooks measure, and counts only their start.")
+    return "\n".join(lines)
+
+
+def _values(job: Job) -> dict[str, object]:
+    """The settings that the job's arguments set, or its parameters if there is no plan."""
+    layer, arguments = job.notebook.layer, checks.arguments(job.notebook, job.parameters)
+    if not layer or not job.parts:
+        return job.parameters
+    try:
+        with chdir(job.notebook.home or "."):
+            plan = checks.plan(layer, arguments)
+    except InputError:
+        return job.parameters
+    cases = [plan.settings | case.columns() | dict(plan.private) for case in plan.cases]
+    found: dict[str, object] = {}
+    for argument, value in arguments.items():
+        settings = schema.arguments(layer).get(argument)
+        if argument == "link":
+            found["link"] = "; ".join(map(_link, plan.links))
+        elif settings is not None:
+            taken = {name: [str(case[name]) for case in cases if case.get(name, "") != ""] for name in settings}
+            read = {name: ", ".join(dict.fromkeys(values)) for name, values in taken.items() if values}
+            found |= read or {argument: value}
+    return found | {"attempts": f"{plan.total:,}"}
+
+
+def _link(link: Link) -> str:
+    ideal = Link().columns()
+    changed = [f"{key} {value}" for key, value in link.columns().items() if value != ideal[key] and value == value]
+    return f"{link.name} ({', '.join(changed)})" if changed else link.name
