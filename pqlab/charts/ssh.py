@@ -1,0 +1,45 @@
+"""A chart of SSH samples: where the time of a whole login goes."""
+
+import altair as alt
+import pandas as pd
+
+from pqlab import stats
+from pqlab.charts import general, style
+
+_PARTS = {
+    "TCP and versions": "#c9ced3",
+    "Waiting for the second offer": "#8f99a3",
+    "Key exchange": "#0072b2",
+    "Login and command": "#f0b95a",
+}
+
+
+def parts(samples: pd.DataFrame) -> alt.LayerChart:
+    """The medians of a connection's four parts, end to end, beside the median of the whole."""
+    spans = (
+        samples["connect_ms"],
+        samples["handshake_ms"] - samples["exchange_ms"],
+        samples["exchange_ms"],
+        samples["total_ms"] - samples["connect_ms"] - samples["handshake_ms"],
+    )
+    done = samples.assign(status=samples["status"].replace("timeout", "failed"))
+    whole = stats.summarize(done, "total_ms", percentiles=())
+    table = pd.DataFrame({"label": general.labels_of(whole[whole.attrs["by"]]), "whole": whole["median"]})
+    for part, span in zip(_PARTS, spans, strict=True):
+        table[part] = stats.summarize(done.assign(part_ms=span), "part_ms", percentiles=())["median"]
+    counts = zip(whole["n"], whole["attempts"], strict=True)
+    table["remark"] = ["" if ran == tried else f"{ran} of {tried} ran" for ran, tried in counts]
+
+    long = table.melt("label", list(_PARTS), "part", "ms")
+    long["order"] = long["part"].map(list(_PARTS).index)
+    scale = alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))
+    colour = alt.Color("part:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    ends = general._rows(table[["label", "whole", "remark"]])
+    bars = alt.Chart(long).mark_bar(stroke="white", strokeWidth=0.5)
+    layers = [
+        bars.encode(x=alt.X("ms:Q", title="Time (ms)"), y=ends.encoding.y, color=colour, order="order:Q"),
+        ends.mark_tick(color=style.INK, thickness=2, opacity=1).encode(x="whole:Q"),
+        general._beside(ends, "remark", style.ALERT),
+    ]
+    note = "Medians of the parts; the black tick is the median of the whole"
+    return general._stack(layers, general._heading("From the SYN to a command's output", note, samples))

@@ -1,0 +1,72 @@
+"""SSH connections with the real ssh and sshd, timed from a capture at the client."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+
+from pqlab import link as links
+from pqlab.common.arguments import count, listed, positive
+from pqlab.errors import InputError
+from pqlab.layers.ssh import names
+from pqlab.layers.ssh.openssh import Case
+from pqlab.layers.ssh.player import COUNTS, TIMES, Connections
+from pqlab.link import Links
+from pqlab.measure.cases import Names, Pairs
+from pqlab.measure.harness import measures
+from pqlab.measure.plan import HostLike, Plan
+
+COLUMNS = ["group", "signature", "link", *TIMES, "total_round_trips", *COUNTS, "missed_packets"]
+_MOST_SERVERS = 256
+
+
+def _cases(groups: Names | None, signatures: Names | None, pairs: Pairs | None) -> list[Case]:
+    if pairs is None:
+        if groups is None:
+            raise InputError("Name at least one key exchange, such as 'mlkem768x25519-sha256'.")
+        if signatures is None:
+            raise InputError("Name at least one type of host key, such as 'Ed25519'.")
+        pairs = list(itertools.product(listed(groups), listed(signatures)))
+    chosen = listed(pairs.items() if isinstance(pairs, Mapping) else pairs)
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in chosen):
+        raise InputError("pairs must be a list such as [('x25519', 'RSA-3072'), ('X25519MLKEM768', 'Ed25519')].")
+    cases = list(dict.fromkeys(Case(names.method(method), names.host_key(key)) for method, key in chosen))
+    if len(cases) > _MOST_SERVERS:
+        raise InputError(f"That needs {len(cases)} SSH servers, and the limit is {_MOST_SERVERS}. Split the call.")
+    return cases
+
+
+@measures
+def ssh(
+    groups: Names | None = None,
+    signatures: Names | None = "Ed25519",
+    *,
+    n: int = 50,
+    link: Links = None,
+    host: HostLike = None,
+    run: str | None = None,
+    seed: int | None = None,
+    rounds: int = 20,
+    pairs: Pairs | None = None,
+    timeout_s: float = 20,
+    keep: str | Path | None = None,
+) -> Plan:
+    """Logs in and runs a command `n` times for each combination of key exchange and host key. One row for each.
+
+    `pairs` lists (key exchange, host key) in place of every combination. `link` takes one link or a list. `keep`
+    names a folder for the captures. See docs/ssh.md.
+    """
+    timeout_s = positive(timeout_s, "timeout_s", 3600)
+    return Plan(
+        layer="ssh",
+        cases=_cases(groups, signatures, pairs),
+        n=count(n, "n", limit=100_000),
+        rounds=count(rounds, "rounds"),
+        player=Connections,
+        links=links.resolve_all(link),
+        host=host,
+        run=run,
+        seed=seed,
+        keep=keep,
+        settings={"timeout_ms": 1000 * timeout_s},
+        columns=COLUMNS,
+    )
