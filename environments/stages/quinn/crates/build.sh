@@ -1,0 +1,1 @@
+sh "$SRC/stages/crates.sh" dependencies .. rustls/crates

@@ -1,0 +1,183 @@
+"""QUIC handshakes, timed in process on both sides."""
+
+import contextlib
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import cast
+
+from pqlab import link as links
+from pqlab.common.arguments import OneOrMore, choice, count, flag, listed, positive
+from pqlab.errors import Unavailable
+from pqlab.hosts import Endpoint, Host, stages
+from pqlab.layers.tls.handshakes import Handshakes, Pacing
+from pqlab.link import Links
+from pqlab.measure import cases, own, packets, review
+from pqlab.measure.cases import STOCK, Case, Certificates, Flags, GroupLists, Names, Pairs
+from pqlab.measure.harness import measures
+from pqlab.measure.plan import HostLike, Plan, Row
+from pqlab.measure.player import Attempt, Testbed
+from pqlab.measure.processes import Record
+from pqlab.peers import datagrams, sides, target, verdicts
+from pqlab.peers.probe import Fields
+from pqlab.peers.program import ProgramServer
+from pqlab.peers.server import Config, Server
+
+COLUMNS = [
+    *("group", "signature", "link", "handshake_ms", "total_ms", "confirmed_ms", "server_handshake_ms", "round_trips"),
+    *("client_datagrams", "server_datagrams", "client_bytes", "server_bytes", "lost_datagrams"),
+    *("client_first_flight_bytes", "server_first_flight_bytes", "client_cpu_ms", "server_cpu_ms", "cycle_ms"),
+]
+STACKS = (STOCK, "rustls")  # OpenSSL has a QUIC of its own. rustls gets quinn's
+_QUINN = "quinn"  # the stage
+_MOST_TIMEOUT_S = 30  # OpenSSL's server gives a silent connection up after this
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuicCase(Case):
+    retry: bool = False
+
+    def columns(self) -> Row:
+        return super().columns() | {"retry": self.retry}
+
+
+def _stack(name: str) -> str:
+    return choice(name, "stack", STACKS, {"quinn": "rustls", "rustls+quinn": "rustls"})
+
+
+def _build(host: Host, matrix: Iterable[Case]) -> None:
+    if any("rustls" in (case.client_stack, case.server_stack) for case in matrix):
+        with contextlib.suppress(Unavailable):  # its rows will give the reason
+            stages.build(host, _QUINN)
+
+
+def _command(host: Host, endpoint: Endpoint, stack: str) -> list[str]:
+    return ["pqlab-quic" if stack == STOCK else f"{stages.install(host, endpoint, _QUINN)}/bin/pqlab-quinn"]
+
+
+class _Server(ProgramServer):
+    def fields(self, config: Config) -> Fields:
+        return super().fields(config) | {"retry": cast(QuicCase, config.case).retry}
+
+
+class _Sides(sides.Sides):
+    def server(self, case: Case) -> Server:
+        return _Server(self.program(self.bed.server, case.server_stack))
+
+
+class _Handshakes(Handshakes):
+    def __init__(self, bed: Testbed, pacing: Pacing) -> None:
+        super().__init__(bed, pacing)
+        if bed.plan.keep:
+            packets.require(bed.run.host, "keep=")
+            self.capture_at, self.capture_keys = bed.client, True
+            self.settings["keylog"] = packets.KEYLOG
+
+    def make_sides(self) -> sides.Sides:
+        return _Sides(self.bed, self.bed.plan.cases, command=_command)
+
+    def prepare(self, case: Case) -> Case:
+        datagrams.check_cipher(case.cipher)
+        return super().prepare(case)
+
+    def judged(self, attempt: Attempt, config: Config, server: Server, client: Record) -> Row:
+        row = super().judged(attempt, config, server, client)
+        del row["retransmissions"]  # TCP's. QUIC's losses are in lost_datagrams
+        return row
+
+    def measurements(self, client: Record, server: Record | None) -> Row:
+        assert server
+        row = verdicts.negotiated(client) | datagrams.columns(client, server)
+        row["handshake_ms"] = row["total_ms"] = client["handshake_ns"] / 1e6
+        row["server_handshake_ms"] = server["handshake_ns"] / 1e6
+        if "confirmed_ns" in client:
+            row["confirmed_ms"] = client["confirmed_ns"] / 1e6
+        return row | {"client_cpu_ms": client["cpu_ns"] / 1e6, "server_cpu_ms": server["cpu_ns"] / 1e6}
+
+
+@measures
+def quic(
+    groups: Names | None = None,
+    signatures: Names | None = None,
+    *,
+    n: int = 100,
+    link: Links = None,
+    host: HostLike = None,
+    run: str | None = None,
+    seed: int | None = None,
+    rounds: int = 20,
+    pairs: Pairs | None = None,
+    stack: Names | None = None,
+    client_stack: Names | None = None,
+    server_stack: Names | None = None,
+    retry: Flags = False,
+    profile: Names = "minimal",
+    stapled: Flags = False,
+    compression: Names = "none",
+    mutual: Flags = False,
+    resumed: Flags = False,
+    cipher: Names = cases.CIPHERS[0],
+    send_root: Flags = False,
+    implementation: OneOrMore[str | None] = None,
+    client_groups: GroupLists | None = None,
+    server_groups: GroupLists | None = None,
+    key_shares: OneOrMore[int] = 1,
+    certificates: Certificates | None = None,
+    server_name: str | None = None,
+    sequential: bool = False,
+    timeout_s: float = 10,
+    keep: str | Path | None = None,
+) -> Plan:
+    """Makes `n` QUIC handshakes for each combination of group, signature and options. Returns one row for each.
+
+    The arguments are those of pqlab.tls. `stack` is "openssl" or "rustls", which runs under quinn. With `retry` the
+    server checks the client's address first. `link` and the options from `stack` to `key_shares` take one value or a
+    list. `keep` names a folder for captures and key logs. See docs/quic.md.
+    """
+    every_link = links.resolve_all(link)
+    datagrams.check_links(every_link)
+    if certificates is not None and not own.named(certificates):
+        signatures = None  # the files decide
+    over_tls = cases.matrix(
+        groups,
+        signatures,
+        pairs=pairs,
+        any_signature=certificates is not None,
+        stacks=sides.pairings(stack, client_stack, server_stack, _stack),
+        profile=profile,
+        stapled=stapled,
+        compression=compression,
+        mutual=mutual,
+        resumed=resumed,
+        cipher=cipher,
+        send_root=send_root,
+        implementation=implementation,
+        client_groups=client_groups,
+        server_groups=server_groups,
+        key_shares=key_shares,
+    )
+    retries = dict.fromkeys(flag(each, "retry") for each in listed(retry))
+    matrix = [
+        QuicCase(**{field.name: getattr(case, field.name) for field in fields(case)}, retry=each)
+        for case in own.apply(over_tls, certificates, target.expected_name(None, server_name), remote=False)
+        for each in retries
+    ]
+    pacing = Pacing(flag(sequential, "sequential"))
+    return Plan(
+        layer="quic",
+        cases=matrix,
+        n=count(n, "n"),
+        rounds=count(rounds, "rounds"),
+        player=functools.partial(_Handshakes, pacing=pacing),
+        links=every_link,
+        host=host,
+        run=run,
+        seed=seed,
+        keep=keep,
+        settings={"timeout_ms": float(round(1000 * positive(timeout_s, "timeout_s", _MOST_TIMEOUT_S)))},
+        columns=COLUMNS,
+        parameters={"sequential": pacing.sequential},
+        build=functools.partial(_build, matrix=matrix),
+        review=functools.partial(review.tls, cases=matrix),
+    )
