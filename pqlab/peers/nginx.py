@@ -54,6 +54,7 @@ class Site:
     body_bytes: int = 0
     backend: Site | None = None  # served by another nginx in the same endpoint
     address: str = "0.0.0.0"
+    http: int = 1  # the version. 3 listens on UDP
 
 
 def _tls(case: Case, files: pki.Credentials) -> list[str]:
@@ -94,7 +95,11 @@ def _proxy(backend: Site) -> list[str]:
 
 
 def _block(site: Site) -> str:
-    lines = [f"listen {site.address}:{site.port}{' ssl' if site.case else ''} backlog=4096"]
+    listen = f"listen {site.address}:{site.port}"
+    if site.http == 3:
+        lines = [f"{listen} quic rcvbuf=4m"]  # one socket takes in every connection's datagrams
+    else:
+        lines = [f"{listen}{' ssl' if site.case else ''} backlog=4096", f"http2 {'on' if site.http == 2 else 'off'}"]
     if site.case and site.files:
         lines += _tls(site.case, site.files)
     answer = _proxy(site.backend) if site.backend else ["root bodies", f"try_files /{site.body_bytes} =404"]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from pqlab.measure.cases import STOCK, Certificates, Flags, GroupLists, Names, P
 from pqlab.measure.harness import measures
 from pqlab.measure.plan import HostLike, Plan, split
 from pqlab.measure.run import Run
+from pqlab.peers import datagrams
 from pqlab.peers import target as targets
 from pqlab.stats import arms
 
@@ -32,6 +34,7 @@ _MOST_BODY_BYTES = 2**28
 _MOST_ROUND_BYTES = 2**31  # of capture, which is held in the endpoint until the round ends
 _MOST_REQUESTS = 1000  # on one connection
 _LEAST_A_SLICE = 5
+_TCP_WINDOW_BYTES = 14_480
 
 
 def _path(path: object) -> str:
@@ -78,9 +81,19 @@ def _warn_of_bandwidth(run: Run, demands: Sequence[Demand], every_link: Sequence
             return
 
 
+def _warn_of_quic_window(run: Run, demands: Sequence[Demand], every_link: Sequence[Link]) -> None:
+    long_bodies = any(each.http == 3 and (each.body_bytes or 0) > _TCP_WINDOW_BYTES for each in demands)
+    if long_bodies and not all(link.ideal for link in every_link):
+        run.warn(
+            "Over HTTP/3 this nginx sends 64 KiB of a body in each round trip from the first, where TCP starts with "
+            "ten segments and doubles. With bodies this long, last_byte_ms compares those habits and not the protocols."
+        )
+
+
 def _review(run: Run, demands: Sequence[Demand], every_link: Sequence[Link]) -> None:
     review.tls(run, [demand.case for demand in demands])
     _warn_of_bandwidth(run, demands, every_link)
+    _warn_of_quic_window(run, demands, every_link)
     if len({demand.rate_per_s for demand in demands}) == 1:
         _warn_of_load(run)
 
@@ -94,6 +107,13 @@ def _rates(rate_per_s: object, cap: float) -> list[float]:
             "Ask for fewer or, if the server is yours and can take it, raise max_rate_per_s."
         )
     return rates
+
+
+def _version(http: object) -> int:
+    """From 2, "2.0", "h2" or "HTTP/2"."""
+    if not (found := re.fullmatch(r"(?:h|http ?/? ?)?(1\.1|[23]\.0|[123])", str(http).strip(), re.IGNORECASE)):
+        raise InputError(f"http cannot be {http!r:.60}. Choose from 1, 2, 3.")
+    return int(found[1][0])
 
 
 def pages_of(backend: object, body_bytes: object) -> list[tuple[str, int | None]]:
@@ -112,6 +132,7 @@ def https(
     n: int | None = None,
     body_bytes: OneOrMore[int] | str | None = None,
     requests: OneOrMore[int] | str = 1,
+    http: OneOrMore[float | str] = 1,
     backend: OneOrMore[str | None] = None,
     link: Links = None,
     host: HostLike = None,
@@ -140,8 +161,9 @@ def https(
     """Opens `rate_per_s` connections a second (100 unless given) for each combination, with `requests` GETs on each.
 
     Each combination has the server to itself for `duration_s` in all, or for `n` connections if that is given. Returns
-    one row a connection. `backend` is "direct", "plain" or "tls". It, `body_bytes`, `requests`, `rate_per_s` (a sweep),
-    `link` and the options of pqlab.tls take one value or a list. `keep` names a folder for the captures and key logs.
+    one row a connection. `backend` is "direct", "plain" or "tls", and `http` is 1, 2 or 3. They, `body_bytes`,
+    `requests`, `rate_per_s` (a sweep), `link` and the options of pqlab.tls take one value or a list. `keep` names a
+    folder for the captures and key logs.
     `target` is "host:port" of a server that you run; the arguments after it apply to a target only. See docs/https.md.
     """
     remote = None if target is None else targets.parse(target)
@@ -179,14 +201,19 @@ def https(
     rounds = max(1, min(count(rounds, "rounds", limit=10_000), min(counts.values()) // _LEAST_A_SLICE))
     pages = [("", None)] if remote else pages_of(backend, body_bytes)
     several = list(dict.fromkeys(count(each, "requests", _MOST_REQUESTS) for each in listed(requests)))
-    total = len(matrix) * len(pages) * len(several) * len(every_link) * sum(counts.values())
+    versions = list(dict.fromkeys(map(_version, listed(http))))
+    if 3 in versions:
+        datagrams.check_links(every_link)
+    total = len(matrix) * len(pages) * len(several) * len(versions) * len(every_link) * sum(counts.values())
     count(total, "The number of connections, over all combinations,", _MOST_ATTEMPTS)
-    demands = [Demand(case, *page, *rest) for case, page, *rest in itertools.product(matrix, pages, several, rates)]
+    combinations = itertools.product(matrix, pages, several, rates, versions)
+    demands = [Demand(case, *page, *rest) for case, page, *rest in combinations]
     if remote:  # each request counts against the cap
         made = sum((counts[demand.rate_per_s] + rounds) * demand.requests for demand in demands)
         targets.check_count(made, count(max_attempts, "max_attempts"))
     bodies = [(size or 0) * each for _, size in pages for each in several]
-    size = len(matrix) * round_bytes(bodies, {rate: split(each, rounds) for rate, each in counts.items()})
+    shares = {rate: split(each, rounds) for rate, each in counts.items()}
+    size = len(matrix) * len(versions) * round_bytes(bodies, shares)
     if not remote and size > _MOST_ROUND_BYTES:
         raise InputError(f"One round would capture {size / 2**30:.1f} GiB, and the limit is 2. Raise rounds.")
 

@@ -4,18 +4,19 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pqlab.errors import Unsupported
 from pqlab.hosts import Process
 from pqlab.measure import cases
-from pqlab.measure.cases import Case
+from pqlab.measure.cases import STOCK, Case
 from pqlab.measure.plan import Row
 from pqlab.measure.player import Player, Testbed
 from pqlab.measure.processes import Record
-from pqlab.peers import nginx, probe, verdicts
+from pqlab.peers import datagrams, nginx, probe, verdicts
 from pqlab.peers.probe import Fields
+from pqlab.peers.program import Program
 from pqlab.peers.sides import Sides
 from pqlab.peers.target import Target
 from pqlab.peers.verdicts import Verdict
@@ -36,6 +37,7 @@ class Page:
     case: Case
     backend: str
     body_bytes: int | None  # None: whatever a target sends
+    http: int
     port: int
     backend_port: int = 0
 
@@ -49,9 +51,10 @@ class Demand:
     body_bytes: int | None
     requests: int  # on each connection
     rate_per_s: float = 0  # 0: it is to be found
+    http: int = 1  # the version
 
     def columns(self) -> Row:
-        own = {name: getattr(self, name) for name in ("backend", "body_bytes", "requests")}
+        own = {name: getattr(self, name) for name in ("backend", "body_bytes", "requests", "http")}
         if self.rate_per_s:
             own["rate_per_s"] = self.rate_per_s
         return cases.described(self.case.columns(), *_OPTIONS) | own
@@ -59,6 +62,10 @@ class Demand:
     @property
     def connection_bytes(self) -> int:
         return (self.body_bytes or 0) * self.requests + HANDSHAKE_BYTES
+
+
+def beyond_http1(demands: Iterable[object]) -> bool:
+    return any(isinstance(demand, Demand) and demand.http != 1 for demand in demands)
 
 
 @dataclass
@@ -84,15 +91,19 @@ class Loader(Player[Demand]):
         address = remote.host if remote else bed.server.address
         self.settings: Fields = {"timeout_ms": self.timeout_ms, "polite": True, "address": address}
         self.made: list[Slice] = []
-        self._pages: dict[tuple[Case, str, int | None], Page] = {}
+        self._pages: dict[tuple[Case, str, int | None, int], Page] = {}
+        # One client makes every request of a call, so that the versions can be compared.
+        self.fetcher = Program(STOCK, bed.client, ["pqlab-fetch"]) if beyond_http1(bed.plan.cases) else None
 
     def prepare(self, case: Demand) -> Demand:
         if case.backend == "tls" and case.case.own and not case.case.own.server_name:
             raise Unsupported("A TLS backend with your own certificates needs server_name, which the proxy checks.")
+        if case.http == 3:
+            datagrams.check_cipher(case.case.cipher)
         return replace(case, case=self.sides.prepare(case.case))
 
     def page(self, demand: Demand) -> Page:
-        key = demand.case, demand.backend, demand.body_bytes
+        key = demand.case, demand.backend, demand.body_bytes, demand.http
         if key not in self._pages:
             place = 2 * len(self._pages)
             ports = [self.target.port] if self.target else self.server.ports[place : place + 2]
@@ -113,7 +124,7 @@ class Loader(Player[Demand]):
                 secure = replace(page.case, resumed=True, mutual=False) if page.backend == "tls" else None
                 behind = nginx.Site(page.backend_port, secure, files, size)
                 back.append(behind)
-            front.append(nginx.Site(page.port, page.case, files, size, behind))
+            front.append(nginx.Site(page.port, page.case, files, size, behind, http=page.http))
         with nginx.serving(self.server, back, "back") as backend, nginx.serving(self.server, front, "front") as server:
             yield {"server": server, "backend": backend}
 
@@ -129,10 +140,11 @@ class Loader(Player[Demand]):
         for demand in demands:
             config = self.sides.config(demand.case, round, self.page(demand).port)
             several = demand.requests if demand.requests > 1 else None
-            configs.append(probe.client_config(*config, path=self.path) | {"requests": several})
+            version = demand.http if self.fetcher else None
+            configs.append(probe.client_config(*config, path=self.path) | {"requests": several, "http": version})
         patience_s = 2100 + 2 * self.timeout_ms / 1e3  # two gaps at the lowest rate
         processes = list(itertools.chain(*servers.values()))
-        client = self.sides.client(demands[0].case)
+        client = self.fetcher or self.sides.client(demands[0].case)
         for batch in client.drive(configs, attempts, self.settings | {"open_loop": open_loop}, patience_s, processes):
             yield from (record for record in batch if "index" in record)
 

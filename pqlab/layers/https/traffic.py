@@ -29,6 +29,9 @@ class Traffic(Loader):
         if not remote:  # nothing is captured on a machine's own network
             self.settings["keylog"] = packets.KEYLOG
             self.capture_at = bed.client
+        # QUIC makes its keys before its first packet and TCP after, so only the client's stamps time both alike.
+        self.by_capture = not remote and not self.fetcher
+        self.columns["timed_by"] = "capture" if self.by_capture else "client"
         self._chosen: dict[int, dict[str, str]] = {}  # by a target, for each demand
 
     def full(self) -> bool:
@@ -75,7 +78,7 @@ class Traffic(Loader):
         # Ports come round again. Client and capture share a clock, so the SYN is the first after the client's start.
         start_s = record["started_at_ns"] / 1e9
         seen = next((each for each in candidates if -0.001 < each["started_at_s"] - start_s < 1), {})
-        if record["answered"] and not self.target:
+        if record["answered"] and self.by_capture:
             error = packets.missing(seen, demand.case.group.name, "request") or stamps.disagreement(record, seen)
             verdict = Verdict("failed", error) if error else verdict
 
@@ -84,11 +87,11 @@ class Traffic(Loader):
         if verdict.status == "timeout":
             row |= verdicts.timed_out(record)
         elif verdict.status == "ok":
-            row |= stamps.client_phases(record) if self.target else {name: seen[name] for name in TIMES}
+            row |= {name: seen[name] for name in TIMES} if self.by_capture else stamps.client_phases(record)
             row |= {name: record.get(name) for name in (*SIZES, "server_certificate_bytes", "response_bytes")}
             row |= {"hello_retries": record["hello_retries"], "compression_sent": record.get("compression", "none")}
             row["client_total_ms"] = record["first_byte_ns"] / 1e6
-            if demand.requests > 1 and not self.target:  # the capture's reader stops at the first response
+            if demand.requests > 1 and self.by_capture:  # the capture's reader stops at the first response
                 row["last_byte_ms"] = record["last_byte_ns"] / 1e6 - 1e3 * (seen["started_at_s"] - start_s)
             if self.target:
                 self._chosen.setdefault(made.number, {}).update(target.chosen(demand.case, record))
