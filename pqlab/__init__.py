@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from pqlab.layers.capacity import capacity as capacity
     from pqlab.layers.https import https as https
     from pqlab.layers.primitives import primitives as primitives
+    from pqlab.layers.quic import quic as quic
     from pqlab.layers.ssh import ssh as ssh
     from pqlab.layers.tls import tls as tls
     from pqlab.layers.vpn import vpn as vpn
