@@ -40,7 +40,7 @@ MODULES = {
     "rankings": "analysis.rankings",
     "recorded": "batch.renew",
     "replication": "analysis.replication",
-    "retest": "analysis.retest",
+    "retest": "notebook.retest",
     "shaping": "measure.network.shaping",
     "spelling": "common.spelling",
     "stats.phases": "analysis.phases",

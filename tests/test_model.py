@@ -1,14 +1,13 @@
-"""The model and the advice: arithmetic on made-up handshakes, then real ones."""
-
-from dataclasses import replace
+"""The model: arithmetic on made-up handshakes, then real ones."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from drawing import drawn
 
 import pqlab
 from pqlab import charts
-from pqlab.analysis import advice, model
+from pqlab.analysis import model
 from pqlab.analysis.timeline import Handshake, Message, Timeline
 from pqlab.errors import InputError
 from pqlab.link import Link
@@ -52,10 +51,26 @@ def test_loss_follows_the_timers():
     assert not played(1000, rtt_ms=10).loss_ms().any()
 
 
-@pytest.fixture(scope="module")
-def survey(local):
-    groups, signatures = "X25519MLKEM768, MLKEM1024", "ECDSA-P256, ML-DSA-87"
-    return advice.survey(groups, signatures, n=6, rounds=3, host=local, seed=1)
+@pytest.mark.parametrize(
+    ("hello_bytes", "size", "retry", "trips"),
+    [
+        (1200, 3600, False, 1),
+        (1200, 3601, False, 2),
+        (2400, 7200, False, 1),
+        (1200, 3601, True, 2),
+        (1200, 12_001, True, 3),
+    ],
+)
+def test_quic_sends_three_times_what_it_got_until_the_address_is_validated(hello_bytes, size, retry, trips):
+    handshake = Handshake(Message(hello_bytes), (Message(size),), (), (0, 0), retry=retry)
+    assert Timeline("quic", Link(rtt_ms=10)).play(handshake).parts.sum() == pytest.approx(10 * trips)
+
+
+@pytest.mark.parametrize(("body_bytes", "responses", "trips"), [(50_000, 1, 5), (300_000, 1, 7), (0, 3, 5)])
+def test_the_last_byte_waits_for_slow_start(body_bytes, responses, trips):
+    handshake = Handshake(Message(200), (Message(3000),), (Message(60),), (0, 0))
+    timeline = Timeline("https", Link(rtt_ms=10)).play(handshake, body_bytes, responses=responses)
+    assert timeline.parts.sum() == pytest.approx(10 * trips)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +87,7 @@ def layers(local):
 
 def test_bytes_and_round_trips_match_real_connections(layers):
     fitted = model.fit(layers)
-    profile = fitted._profiles[model.Key("tls", "X25519MLKEM768", "ML-DSA-65")]
+    profile = fitted.profile(model.Key("tls", "X25519MLKEM768", "ML-DSA-65"))
     real = layers[layers["layer"].eq("tls") & layers["mutual"].eq(False)]
     assert sum(each.size_bytes for each in profile.handshake.reply) == real["server_bytes"].median()
     tunnel = fitted.predict({"rtt_ms": 100}).set_index("layer").loc["vpn"]
@@ -88,15 +103,56 @@ def test_parts_add_up_and_shaped_links_are_not_fitted(layers):
     assert model.errors(table)["cases"].tolist() == [1]
     grid = model.fit(layers).regimes(rtt_ms=[0, 300], bandwidth_mbit_per_s=[0.1, 1000], loss_pct=[0, 20])
     assert {"round_trips", "transmission", "loss"} <= set(grid["dominant"])
-    for chart in (charts.model.split(table), charts.model.errors(table), charts.model.regimes(grid)):
-        assert "odel" in str(charts.style.spec(chart)["title"])
+
+    bars = drawn(charts.model.split(table), "ms")
+    assert bars["ms"].sum() == pytest.approx(table["measured_ms"].sum())
+    assert set(bars["label"]) == {"TLS", "TLS · mutual · send_root", "OpenVPN"}
+    points = drawn(charts.model.errors(table), "held_out")
+    assert points["error_pct"].tolist() == pytest.approx(table.query("held_out == 'link'")["error_pct"].tolist())
+    cells = drawn(charts.model.regimes(grid), "part")
+    assert cells["part"].str.lower().str.replace(" ", "_").tolist() == grid["dominant"].tolist()
+
+
+def test_what_waking_costs_is_read_from_its_own_link_and_paid_on_the_others(layers):
+    plain = layers[layers["layer"].eq("tls") & layers["link"].eq("ideal")]
+    waking = plain.assign(link=model.WAKING.name, **model.WAKING.columns())
+    waking["total_ms"] += 2 * model.WAKING.rtt_ms + 0.8
+    before, after = model.fit(plain), model.fit(pd.concat([plain, waking]))
+    links = [None, {"rtt_ms": 0.5}, {"rtt_ms": 50}]
+    added = (after.predict(links)["predicted_ms"] - before.predict(links)["predicted_ms"]).tolist()
+    assert added == pytest.approx([0, 0, 0.4, 0.4, 0.8, 0.8])
+
+
+def test_an_untraced_handshake_takes_the_same_round_trips(layers):
+    plain = layers[layers["layer"].eq("tls")]
+    untraced = plain.drop(columns=plain.filter(like="_op_").columns).assign(traced=False, client_stack="go")
+    table = model.fit(pd.concat([plain, untraced])).predict({"rtt_ms": 100, "initial_window_segments": 4})
+    trips = table.pivot(index="mutual", columns="client_stack", values="round_trips_ms")
+    assert trips["go"].tolist() == trips["openssl"].tolist() == [300, 300]
+    assert table.groupby("client_stack")["traced"].all().to_dict() == {"go": False, "openssl": True}
+
+
+@pytest.mark.on_request
+def test_web_chains_and_last_bytes_that_it_has_not_seen(layers, local):
+    link, common = Link(rtt_ms=100), {"profile": "web", "n": 2, "rounds": 1, "host": local}
+    known = [
+        layers[layers["layer"] == "primitives"],
+        pqlab.tls("X25519MLKEM768", "ML-DSA-65", traced=True, **common),
+        pqlab.https("X25519MLKEM768", "ML-DSA-65", body_bytes=0, **common),
+    ]
+    fitted = model.fit(pd.concat(known, ignore_index=True))
+    page = pqlab.https("MLKEM512", "ML-DSA-44", body_bytes=60_000, link=link, rate_per_s=5, **common)
+    reply = fitted.profile(model.Key("tls", "MLKEM512", "ML-DSA-44", profile="web")).handshake.reply
+    assert max(each.size_bytes for each in reply) == pytest.approx(page["server_certificate_bytes"].median(), rel=0.01)
+    (row,) = fitted.explain(page, metric="last_byte_ms").itertuples()
+    assert row.held_out == "algorithm" and row.round_trips_ms == 500 <= page["last_byte_ms"].min() < 600
 
 
 def test_an_unseen_algorithm_gets_its_sizes_from_the_primitives(layers, local):
     other = pqlab.tls("MLKEM512", "ML-DSA-44", n=1, host=local)
     fitted = model.fit(layers)
     assert fitted.explain(other)["held_out"].tolist() == ["algorithm"]
-    reply = fitted._unseen(model.Key("tls", "MLKEM512", "ML-DSA-44")).handshake.reply
+    reply = fitted.profile(model.Key("tls", "MLKEM512", "ML-DSA-44")).handshake.reply
     assert sum(each.size_bytes for each in reply) == pytest.approx(other["server_bytes"].median(), abs=10)
     with pytest.raises(InputError, match="primitives"):
         model.fit(layers[layers["layer"] != "primitives"]).explain(other)
@@ -112,68 +168,7 @@ def test_unlike_rows_are_refused(layers):
     ]:
         with pytest.raises(InputError, match=cause):
             fitted.explain(shaped.assign(**changes))
-    with pytest.raises(InputError, match="traced"):
-        model.fit(layers.assign(traced=False))
-
-
-@pytest.mark.parametrize(
-    ("needs", "label"),
-    [
-        ({}, "X25519MLKEM768 + ECDSA-P256"),
-        ({"policy": " Post Quantum"}, "X25519MLKEM768 + ML-DSA-87"),
-        ({"policy": "cnsa2"}, "MLKEM1024 + ML-DSA-87"),
-        ({"level": 5, "hybrid": False}, "MLKEM1024 + ECDSA-P256"),
-    ],
-)
-def test_the_policy_decides_even_when_nothing_meets_the_budget(survey, needs, label):
-    for budget_ms, words in ((10_000, "deploy"), (50, "Nothing that the policy")):
-        asked = advice.Needs(budget_ms=budget_ms, **needs)
-        table = advice.rank(survey, asked)
-        assert table[table["chosen"]]["label"].tolist() == [label]
-        assert words in advice.explain(table, asked)[0]
-        assert (table["latency_ms_low"] < table["latency_ms"]).all() and not table.query("baseline")["allowed"].any()
-
-
-def test_nothing_allowed_is_said(survey):
-    needs = advice.Needs(level=5)
-    table = advice.rank(survey, needs)
-    assert "None of the configurations" in advice.explain(table, needs)[0]
-    assert charts.style.spec(charts.model.ranking(table))
-    with pytest.raises(InputError, match="no allowed"):
-        advice.confirm(table, needs)
-    weak = survey.assign(cipher="TLS_AES_128_GCM_SHA256")
-    assert not advice.rank(weak, advice.Needs(policy="CNSA 2.0"))["allowed"].any()
-
-
-def test_costs_follow_the_rate_and_resumption(survey):
-    needs = advice.Needs(policy="CNSA 2.0", rate_per_s=2000)
-    new, half, resumed = (advice.rank(survey, replace(needs, resumed_pct=pct)).iloc[0] for pct in (0, 50, 100))
-    rows = survey.query("group == 'MLKEM1024' and signature == @new.signature and not resumed and not warmup")
-    assert new["cores"] == pytest.approx(2 * rows["server_cpu_ms"].mean())
-    assert 1 < new["out_mbit_per_s"] / (2000 * 8 * rows["server_bytes"].mean() / 1e6) < 1.1
-    assert half["cores"] == pytest.approx((new["cores"] + resumed["cores"]) / 2)
-    assert resumed["out_mbit_per_s"] < new["out_mbit_per_s"] / 5
-
-
-def test_confirmation_counts_only_the_same_link_and_machine(survey, local):
-    needs = advice.Needs(link={"rtt_ms": 2}, budget_ms=5000, percentile=50, resumed_pct=50)
-    table = advice.rank(survey, needs)
-    measured = advice.confirm(table, needs, n=6, rounds=1, host=local)
-    assert advice.check(table, needs, measured, survey)["verdict"].tolist() == ["meets"] * 2
-    lost = measured.assign(status="timeout", total_ms=np.nan)
-    assert advice.check(table, needs, lost, survey)["verdict"].tolist() == ["misses"] * 2
-    for asked, rows, cause in [
-        (replace(needs, link="wan"), measured, "another link"),
-        (needs, measured.assign(host="elsewhere"), "another machine"),
-        (needs, measured[~measured["resumed"]], "does not hold"),
-    ]:
-        checked = advice.check(table, asked, rows, survey)
-        assert checked["note"].str.contains(cause).all() and checked[["verdict", "error_pct"]].isna().all().all()
-
-
-@pytest.mark.parametrize(
-    "bad", [{"policy": "fast"}, {"level": 6}, {"budget_ms": "5 ms"}, {"resumed_pct": float("nan")}, {"hybrid": "no"}]
-)
-def test_bad_needs_are_named(bad):
-    with pytest.raises(InputError, match=next(iter(bad))):
-        advice.Needs(**bad)
+    with pytest.raises(InputError, match="ideal link"):
+        model.fit(shaped)
+    with pytest.raises(InputError, match="differ in verify_root"):
+        model.fit(pd.concat([layers, layers.assign(verify_root=True)]))

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 
 import pqlab
-from pqlab.analysis import published, replication, retest
+from pqlab.analysis import published, replication
 from pqlab.analysis.replication import CLAIMS, INCONCLUSIVE, NOT_REPRODUCED, NOT_TESTABLE, REPRODUCED
 from pqlab.charts import replication as pictures
 from pqlab.charts import style
 from pqlab.errors import InputError, Unavailable
 from pqlab.layers import stopwatch
+from pqlab.notebook import retest
 
 BY_NAME = {claim.name: claim for claim in CLAIMS}
 

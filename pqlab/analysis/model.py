@@ -2,71 +2,41 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pqlab import algorithms, stats
 from pqlab import link as links
-from pqlab.analysis import timeline
-from pqlab.analysis.timeline import Handshake, Message, Timeline, record_bytes
+from pqlab import schema, stats
+from pqlab.analysis import profiles, timeline, unseen
+from pqlab.analysis.profiles import Key, Profile, link_of
+from pqlab.common.arguments import count, listed
 from pqlab.errors import InputError
 from pqlab.stats import arms
 
-__all__ = ["PARTS", "Model", "errors", "fit", "machines"]
+__all__ = ["PARTS", "WAKING", "Key", "Model", "Profile", "errors", "fit", "link_of", "machines"]
 
 PARTS = (*timeline.PARTS, "loss", "unexplained")
-_METRICS = {"tls": "total_ms", "https": "total_ms", "vpn": "establish_ms"}
+# The one shaped link that `fit` reads. Its rows show what a connection pays for having waited at all.
+WAKING = links.Link(rtt_ms=2, label="waking")
+LAST_BYTE = "last_byte_ms"
 _IDEAL = ("ideal", "loopback")
-# What the model does not describe, and so may not vary within a layer.
-_FIXED = ("cipher", "server", "verify_root", "client_groups", "server_groups", "key_shares", "backend", "body_bytes")
-_CHANGE_CIPHER_SPEC_BYTES = 6
+_ASLEEP_AFTER_MS = 1  # a shorter round trip pays that in proportion
 
 
-class Key(NamedTuple):
-    layer: str
-    group: str
-    signature: str
-    mutual: bool = False
-    send_root: bool = False
-    resumed: bool = False
-
-    @property
-    def traced(self) -> "Key":
-        """The TLS handshake inside it. Both ends of OpenVPN send a chain, with its root."""
-        vpn = self.layer == "vpn"
-        return self._replace(layer="tls", mutual=self.mutual or vpn, send_root=self.send_root or vpn)
-
-
-@dataclass(frozen=True)
-class Profile:
-    handshake: Handshake
-    unexplained_ms: float = 0  # measured less modelled, on the ideal link
-    body_bytes: float = 0
-    spread_ms: np.ndarray = field(default_factory=lambda: np.zeros(1))  # of its times there, about their median
-
-    def play(self, layer: str, link: links.Link) -> Timeline:
-        return Timeline(layer, link).play(self.handshake, self.body_bytes)
-
-    def draws(self, played: Timeline, loss_scale: float = 1) -> np.ndarray:
-        """The modelled distribution of the time."""
-        known = np.sort(self.spread_ms)
-        spread = np.interp(np.linspace(0, len(known) - 1, timeline.DRAWS), np.arange(len(known)), known)
-        steady_ms = played.parts.sum() + self.unexplained_ms
-        return (
-            steady_ms + np.random.default_rng(0).permutation(spread) + played.jitter_ms() + played.loss_ms(loss_scale)
-        )
+def _origins(samples: pd.DataFrame) -> pd.DataFrame:
+    return samples.filter(["measurement", *schema.settings("machine")]).drop_duplicates()
 
 
 def machines(*tables: pd.DataFrame) -> list[str]:
     """The distinct hosts, processors and builds that these rows came from."""
-    known = [table.reindex(columns=["measurement", "host", "arch"]).drop_duplicates() for table in tables]
-    rows = pd.concat(known, ignore_index=True)
-    rows = rows.assign(**arms.provenance(rows)).drop(columns="measurement")
-    return list(dict.fromkeys(arms.label(row) for row in rows.to_dict("records")))
+    rows = pd.concat(map(_origins, tables), ignore_index=True)
+    rows = rows.assign(**arms.provenance(rows))
+    shown = [name for name in rows if name in ("host", "arch") or (name != "measurement" and rows[name].nunique() > 1)]
+    return list(dict.fromkeys(arms.label(row) for row in rows[shown].to_dict("records")))
 
 
 def _one_machine(*tables: pd.DataFrame) -> None:
@@ -77,181 +47,132 @@ def _one_machine(*tables: pd.DataFrame) -> None:
         )
 
 
-def _connections(samples: pd.DataFrame) -> Iterator[tuple[Key, pd.DataFrame]]:
-    """The attempts of each configuration on each link."""
-    if not isinstance(samples, pd.DataFrame):
-        raise InputError(f"Expected a DataFrame of samples, not {type(samples).__name__}.")
-    for column in ("layer", "status", "group", "signature", "link"):
-        arms.require(samples, column)
-    rows = samples[samples["layer"].isin(_METRICS) & ~arms.flag(samples, "warmup")]
-    rows = rows.assign(**{name: arms.flag(rows, name) for name in Key._fields[3:]})
-    rows = rows.drop(columns=rows.filter(regex="_step_|_count$").columns).copy()  # narrow frames split faster
-    for layer, part in rows.groupby("layer", observed=True):
-        if varied := [name for name in _FIXED if name in part and part[name].nunique() > 1]:
-            raise InputError(f"The {layer} rows differ in {varied[0]}, which the model leaves out. Select one value.")
-    for (*values, _), part in rows.groupby([*Key._fields, "link"], sort=False, observed=True):
-        done = part.filter(["implementation", "transport", "hello_retries"])[part["status"] == "ok"]
-        if not len(done):
-            continue
-        if any(name in done and done[name].eq(bad).any() for name, bad in (("transport", "tcp"), ("hello_retries", 1))):
-            raise InputError("The model has no HelloRetryRequest and no OpenVPN over TCP. Leave those rows out.")
-        if "implementation" in done and done["implementation"].nunique() > 1:
-            raise InputError(f"{values[1]} ran in several implementations. Select the rows of one.")
-        yield Key(*values[:3], *map(bool, values[3:])), part
+def _metric(key: Key, metric: str | None) -> str:
+    """The column to predict: each layer's whole time, unless the last byte is asked for."""
+    if metric not in (None, LAST_BYTE):
+        raise InputError(f"metric is {metric!r}. Give None for each layer's whole time, or {LAST_BYTE!r} for HTTPS.")
+    return metric or schema.LAYERS[key.layer].whole
 
 
-def _handshake(values: Any) -> Handshake:
-    """From a mapping of message sizes, CPU times and operation times, named as in the rows of `pqlab.tls`."""
-
-    def op(side: str, *names: str) -> float:
-        return sum(values.get(f"{side}_op_{name}_ms", 0) for name in names)
-
-    def sealed(side: str, *names: str) -> float:
-        return sum(record_bytes(values.get(f"{side}_{name}_bytes", 0), sealed=True) for name in names)
-
-    def proof(side: str, peer: str) -> tuple[Message, ...]:
-        return (
-            Message(sealed(side, "certificate"), 0, op(peer, "verify_chain")),
-            Message(sealed(side, "certificate_verify"), op(side, "sign"), op(peer, "verify")),
-            Message(sealed(side, "finished")),
-        )
-
-    hello = Message(record_bytes(values["client_hello_bytes"], sealed=False), op("client", "keygen"))
-    answer = Message(
-        record_bytes(values["server_hello_bytes"], sealed=False) + _CHANGE_CIPHER_SPEC_BYTES,
-        op("server", "keygen", "derive", "encaps"),
-        op("client", "derive", "decaps"),
-    )
-    reply = (answer, Message(sealed("server", "extensions", "certificate_request")), *proof("server", "client"))
-    finish = (Message(_CHANGE_CIPHER_SPEC_BYTES), *proof("client", "server"))
-    return Handshake(hello, reply, finish, (values["client_other_ms"], values["server_other_ms"]))
-
-
-def _inputs(rows: pd.DataFrame) -> pd.Series:
-    """The medians that describe traced handshakes."""
-    rows = rows[rows["status"].eq("ok") & arms.flag(rows, "traced")]
-    values = rows.filter(regex=r"^(client|server)_(op_.*_ms|.*_bytes)$").astype(float).dropna(axis=1, how="all")
-    for side in ("client", "server") if len(rows) else ():
-        if f"{side}_cpu_ms" not in rows or rows[f"{side}_cpu_ms"].isna().all():
-            raise InputError("The model needs the CPU time of both sides. Measure with the default server, the probe.")
-        values[f"{side}_other_ms"] = rows[f"{side}_cpu_ms"] - values.filter(like=f"{side}_op_").sum(axis=1)
-    return values.median()
-
-
-def _link_of(rows: pd.DataFrame) -> links.Link:
-    row = rows.iloc[0]
-    if row["link"] in ("real network", "unshaped") or pd.isna(row.get("rtt_ms")):
-        raise InputError(f"The link {row['link']!r} was not shaped by the lab, so its parameters are unknown.")
-    given = {name: row[name] for name in links.Link().columns() if pd.notna(row[name])}
-    if bursts := [given.pop(name) for name in links.BURST_KEYS if name in given]:
-        given |= {"loss_pct": 0, "gilbert_elliott": bursts}
-    return links.Link(**given, label=row["link"])
+def _times(rows: pd.DataFrame, metric: str) -> np.ndarray:
+    return arms.numbers(rows.loc[rows["status"] == "ok", metric])
 
 
 class Model:
     """What `fit` learnt. Every time that it predicts is modelled, and its tables say so."""
 
     def __init__(self, samples: pd.DataFrame) -> None:
-        ideal = {key: rows for key, rows in _connections(samples) if rows["link"].iloc[0] in _IDEAL}
+        found = list(profiles.connections(samples))
         _one_machine(samples)
-        self._origin = samples.reindex(columns=["measurement", "host", "arch"]).drop_duplicates()
-        self._primitives = samples[
-            samples["layer"].eq("primitives") & samples["status"].eq("ok") & ~arms.flag(samples, "warmup")
-        ]
-        inputs = {key: _inputs(rows) for key, rows in ideal.items() if key.layer == "tls"}
-        self._inputs = {key: values for key, values in inputs.items() if len(values)}
+        self._origin = _origins(samples)
+        done = samples["status"].eq("ok") & ~arms.flag(samples, "warmup")
+        self._primitives = samples[done & samples["layer"].eq("primitives")]
+        ideal = {key: rows for key, rows in found if rows["link"].iloc[0] in _IDEAL}
+        self._inputs = {key: profiles.inputs(key, rows) for key, rows in ideal.items() if key == key.traced}
         if not self._inputs:
-            raise InputError("The model needs traced handshakes on an ideal link: pqlab.tls(..., traced=True).")
-        self._fitted = ideal
-        self._profiles: dict[Key, Profile] = {}
-        for key, rows in ideal.items():
-            if key.traced in self._inputs:
-                done = rows[rows["status"] == "ok"]
-                times = arms.numbers(done[_METRICS[key.layer]])
-                body_bytes = float(done["body_bytes"].iloc[0]) if key.layer == "https" else 0
-                bare = Profile(_handshake(self._inputs[key.traced]), body_bytes=body_bytes)
-                rest_ms = np.median(times) - bare.play(key.layer, links.Link()).parts.sum()
-                self._profiles[key] = replace(bare, unexplained_ms=rest_ms, spread_ms=times - np.median(times))
+            raise InputError("The model needs handshakes on an ideal link, best traced: pqlab.tls(..., traced=True).")
+        self._rows = {key: rows for key, rows in ideal.items() if key.traced in self._inputs}
+        self._profiles: dict[tuple[Key, str | None], Profile] = {}
+
+        gaps = []
+        for key, rows in found:
+            if rows["link"].iloc[0] == WAKING.name and key in self._rows:
+                modelled_ms = self.profile(key).play(key.layer, WAKING).parts.sum() + self.profile(key).unexplained_ms
+                gaps.append(np.median(_times(rows, _metric(key, None))) - modelled_ms)
+        self.waking_ms = max(0.0, float(np.median(gaps))) if gaps else 0.0
 
     def __repr__(self) -> str:
-        return f"<Model of {len(self._profiles)} configurations on {machines(self._origin)[0]}>"
+        return f"<Model of {len(self._rows)} configurations on {machines(self._origin)[0]}>"
 
-    def _primitive(self, name: str, operation: str, column: str = "time_us") -> float:
-        rows = self._primitives
-        rows = rows[rows["algorithm"].eq(name) & rows["operation"].eq(operation)] if len(rows) else rows
-        if rows.empty or rows["implementation"].nunique() > 1:
-            raise InputError(
-                f"The model has no traced handshake of this configuration, so it needs {name} in one implementation "
-                "from pqlab.primitives(..., dhkem=False). Add either to the rows that it is fitted to."
-            )
-        return float(rows[column].median())
+    @property
+    def keys(self) -> list[Key]:
+        """The configurations that it was fitted to."""
+        return list(self._rows)
 
-    def _from_primitives(self, key: Key) -> pd.Series:
-        """What the primitives and the catalogue say of a handshake: its operations, and its keys and signatures."""
-        group, (leaf, *issuers) = algorithms.resolve(key.group, "group"), key.signature.split(":")
-        issuers = issuers or [leaf]
-        sent = [leaf, *issuers[:-1]]
-        times_us = {
-            "client_op_keygen_ms": self._primitive(group.name, "keygen"),
-            "server_op_encaps_ms": self._primitive(group.name, "encaps"),
-            "client_op_decaps_ms": self._primitive(group.name, "decaps"),
-            "server_op_sign_ms": self._primitive(leaf, "sign"),
-            "client_op_verify_ms": self._primitive(leaf, "verify"),
-            "client_op_verify_chain_ms": sum(self._primitive(name, "verify") for name in issuers),
+    def rows(self, key: Key) -> pd.DataFrame:
+        """The attempts of a fitted configuration on the ideal link."""
+        return self._rows[key]
+
+    def woken_ms(self, link: links.Link) -> float:
+        """What a connection on this link pays for processors that slept, and for the link's emulator."""
+        return self.waking_ms * min(1.0, link.rtt_ms / _ASLEEP_AFTER_MS)
+
+    def profile(self, key: Key, metric: str | None = None) -> Profile:
+        """What it knows of a configuration, or else infers."""
+        if (key, metric) not in self._profiles:
+            self._profiles[key, metric] = self._fitted(key, metric) if key in self._rows else self._unseen(key, metric)
+        return self._profiles[key, metric]
+
+    def _fitted(self, key: Key, metric: str | None) -> Profile:
+        handshake = profiles.handshake(key.traced, self._inputs[key.traced])
+        bare = Profile(handshake, body_bytes=key.body_bytes, responses=key.requests if metric else 0)
+        times = _times(self._rows[key], _metric(key, metric))
+        median = float(np.median(times))
+        return replace(bare, unexplained_ms=median - bare.ideal_ms(key.layer), spread_ms=times - median)
+
+    def _unseen(self, key: Key, metric: str | None) -> Profile:
+        if key.layer == "https" and (pages := [each for each in self._rows if each.layer == "https"]):
+            return self._unseen_page(key, metric, pages)
+        alike = {
+            each: (values, self.profile(each))
+            for each, values in self._inputs.items()
+            if each._replace(group=key.group, signature=key.signature) == key and profiles.is_traced(values)
         }
-        sizes = {
-            "client_hello_bytes": group.client_share_bytes,
-            "server_hello_bytes": group.server_share_bytes,
-            "server_certificate_bytes": sum(self._primitive(name, "sign", "public_key_bytes") for name in sent)
-            + sum(self._primitive(name, "sign", "signature_bytes") for name in issuers),
-            "server_certificate_verify_bytes": self._primitive(leaf, "sign", "signature_bytes"),
-        }
-        return pd.Series({name: us / 1000 for name, us in times_us.items()} | sizes, dtype=float)
-
-    def _unseen(self, key: Key) -> Profile:
-        """A handshake that was never run: its primitives, plus what the fitted handshakes have beyond theirs."""
-        plain = {each: self._from_primitives(each) for each in self._inputs if each == Key("tls", *each[1:3])}
-        if key != Key("tls", *key[1:3]) or not plain:
+        if not (alike and unseen.can_build(key)):
             raise InputError(
-                f"The model was not fitted to {arms.label(key._asdict())}. Add its rows from an ideal link, and those "
-                f"of pqlab.tls(..., traced=True, mutual={key.traced.mutual}, send_root={key.traced.send_root})."
+                f"The model was not fitted to {key.label}. Add its rows from an ideal link, and those of the "
+                f"handshake inside it: {key.traced.label}."
             )
-        extras = pd.DataFrame([self._inputs[each].sub(bare, fill_value=0) for each, bare in plain.items()])
-        certificates = {each: max(1, each.signature.count(":")) for each in (*plain, key)}
-        extras["server_certificate_bytes"] /= [certificates[each] for each in plain]
-        usual = extras.filter(regex="_bytes$|_other_ms$").median()
+        return unseen.build(key, alike, self._primitives)
 
-        def built(each: Key, bare: pd.Series) -> Profile:
-            values = bare.add(usual, fill_value=0)
-            values["server_certificate_bytes"] += (certificates[each] - 1) * usual["server_certificate_bytes"]
-            return Profile(_handshake(values))
+    def _unseen_page(self, key: Key, metric: str | None, pages: list[Key]) -> Profile:
+        """Its handshake, plus what the fitted pages took beyond theirs: a constant, and so much for each byte."""
+        sizes = [each.body_bytes * each.requests for each in pages]
+        beyond = [
+            self.profile(each, metric).unexplained_ms - self.profile(each.traced).unexplained_ms for each in pages
+        ]
+        degree = 1 if metric and len(set(sizes)) > 1 else 0
+        beyond_ms = float(np.polyval(np.polyfit(sizes, beyond, degree), key.body_bytes * key.requests))
+        inner = self.profile(key.traced)
+        responses = key.requests if metric else 0
+        return replace(
+            inner, unexplained_ms=inner.unexplained_ms + beyond_ms, body_bytes=key.body_bytes, responses=responses
+        )
 
-        def ideal_ms(profile: Profile) -> float:
-            return profile.play("tls", links.Link()).parts.sum() + profile.unexplained_ms
-
-        gaps = [ideal_ms(self._profiles[each]) - ideal_ms(built(each, bare)) for each, bare in plain.items()]
-        return replace(built(key, self._from_primitives(key)), unexplained_ms=float(np.median(gaps)))
-
-    def _row(self, key: Key, profile: Profile, link: links.Link, q: float | None) -> dict[str, Any]:
+    def _row(self, key: Key, metric: str | None, link: links.Link, q: float | None) -> dict[str, Any]:
+        profile = self.profile(key, metric)
         played = profile.play(key.layer, link)
 
-        def taken(draws: np.ndarray) -> float:
+        def taken(loss_scale: float) -> float:
+            draws = profile.draws(played, loss_scale) + self.woken_ms(link)
             return float(draws.mean() if q is None else np.quantile(draws, q))
 
-        predicted_ms = taken(profile.draws(played))
+        predicted_ms = taken(1)
         parts = dict(zip(timeline.PARTS, played.parts, strict=True))
-        parts["loss"] = predicted_ms - taken(profile.draws(played, 0))
+        parts["loss"] = predicted_ms - taken(0)
         parts["unexplained"] = predicted_ms - sum(parts.values())
         row = key._asdict() | {"link": link.name} | link.columns() | {f"{name}_ms": parts[name] for name in PARTS}
+        row |= {"metric": _metric(key, metric), "traced": profile.handshake.cryptography_ms > 0}
+        row |= {"all_cryptography_ms": profile.handshake.cryptography_ms}
         return row | {"predicted_ms": predicted_ms, "dominant": max(parts, key=lambda name: parts[name])}
 
-    def predict(self, link: Any = None, *, statistic: str = "median") -> pd.DataFrame:
-        """The time of every fitted configuration on one link or a list, and its parts."""
-        q = stats.bootstrap.probability(statistic)
-        cases = itertools.product(links.resolve_all(link), self._profiles.items())
-        return pd.DataFrame([self._row(key, profile, each, q) for each, (key, profile) in cases]).assign(
-            statistic=statistic, modelled=True
-        )
+    def predict(
+        self, link: Any = None, *, statistic: str = "median", metric: str | None = None, body_bytes: Any = None
+    ) -> pd.DataFrame:
+        """The time of every fitted configuration on one link or a list, and its parts.
+
+        `metric="last_byte_ms"` gives that of the HTTPS ones. `body_bytes` asks about other sizes than were fitted.
+        """
+        q, keys = stats.bootstrap.probability(statistic), self.keys
+        if metric or body_bytes is not None:
+            keys = [key for key in keys if key.layer == "https"]
+            if not keys:
+                raise InputError("The model was fitted to no HTTPS rows. Add some from pqlab.https on an ideal link.")
+        if body_bytes is not None:
+            sizes = [count(size, "body_bytes", least=0) for size in listed(body_bytes)]
+            keys = list(dict.fromkeys(key._replace(body_bytes=size) for key in keys for size in sizes))
+        rows = [self._row(key, metric, each, q) for each in links.resolve_all(link) for key in keys]
+        return pd.DataFrame(rows).assign(statistic=statistic, modelled=True)
 
     def regimes(
         self,
@@ -266,51 +187,64 @@ class Model:
         every = [links.Link(rtt_ms=rtt, bandwidth_mbit_per_s=rate, loss_pct=loss) for rtt, rate, loss in grid]
         return self.predict(every, statistic=statistic)
 
-    def explain(self, samples: pd.DataFrame) -> pd.DataFrame:
+    def _held_out(self, key: Key, rows: pd.DataFrame) -> str:
+        if key in self._rows:
+            profiles.refuse_unlike(key, profiles.settings_of(rows), profiles.settings_of(self._rows[key]))
+            return "nothing" if rows["link"].iloc[0] in (*_IDEAL, WAKING.name) else "link"
+        if key.traced in self._inputs:
+            return "page"
+        seen = {name for each in self._inputs for name in (each.group, *each.signature.split(":"))}
+        return "combination" if {key.group, *key.signature.split(":")} <= seen else "algorithm"
+
+    def explain(self, samples: pd.DataFrame, *, metric: str | None = None) -> pd.DataFrame:
         """Measured medians beside the model's, for each configuration and link in `samples`.
 
         `unexplained_ms` is what the other parts leave of the measured time. `held_out` says what the model had not
-        seen: "nothing", the "link", the "algorithm" (one or both, in any handshake) or only their "combination".
+        seen: "nothing", the "link", the "page" (a request of this size with this handshake), the "algorithm" (one or
+        both, in any handshake) or only their "combination". With `metric="last_byte_ms"`, only HTTPS rows count.
         """
-        found, profiles = [], dict(self._profiles)
-        connections = list(_connections(samples))
+        cases = [(key, rows) for key, rows in profiles.connections(samples) if not metric or key.layer == "https"]
         _one_machine(self._origin, samples)
-        seen = {name for key in self._inputs for name in (key.group, *key.signature.split(":"))}
-        for key, rows in connections:
-            if key in self._profiles:
-                held_out = "nothing" if rows["link"].iloc[0] in _IDEAL else "link"
-                list(_connections(pd.concat([self._fitted[key], rows])))  # refuses other settings than were fitted
-            else:
-                held_out = "combination" if {key.group, *key.signature.split(":")} <= seen else "algorithm"
-            if key not in profiles:
-                profiles[key] = self._unseen(key)
-            row = self._row(key, profiles[key], _link_of(rows), 0.5)
-            pool = [name for name in ("run", "traced", "rate_per_s", "overlapped") if name in rows]
-            measured = stats.summarize(rows, _METRICS[key.layer], percentiles=(), pool=pool).iloc[0]
+        found = []
+        for key, rows in cases:
+            held_out = self._held_out(key, rows)
+            row = self._row(key, metric, link_of(rows), 0.5)
+            measured = stats.summarize(rows, row["metric"], percentiles=(), pool=profiles.INCIDENTAL).iloc[0]
             row |= {f"measured_ms{end}": measured[f"median{end}"] for end in ("", "_low", "_high", "_bound")}
             row["unexplained_ms"] += measured["median"] - row["predicted_ms"]
             row["dominant"] = max(PARTS, key=lambda name: row[f"{name}_ms"])
             error = math.nan if measured["median_bound"] else 100 * (row["predicted_ms"] / measured["median"] - 1)
             found.append(row | {"error_pct": error, "held_out": held_out, "attempts": measured["attempts"]})
         if not found:
-            raise InputError("No TLS, HTTPS or OpenVPN attempt in these rows was ok. Their `error` column says why.")
+            raise InputError("No attempt that the model can play was ok in these rows. Their `error` column says why.")
         return pd.DataFrame(found).assign(modelled=True)
 
 
 def fit(samples: pd.DataFrame) -> Model:
-    """A model from one machine's rows. It reads the primitives and the ideal link, and no other link."""
+    """A model from one machine's rows. It reads the primitives, the ideal link and WAKING, and no other link."""
     return Model(samples)
 
 
 def errors(explained: pd.DataFrame) -> pd.DataFrame:
-    """The median and the worst size of the error in a table from `explain`, over its held-out cases."""
+    """The errors in a table from `explain`, over its held-out cases: their median size, their bias and the worst.
+
+    `bias_pct` is the median of the signed errors. It is negative where the model is too quick.
+    """
     rows = explained[explained["held_out"].ne("nothing") & explained["error_pct"].notna()]
-    rows = rows.assign(size=rows["error_pct"].abs(), lossy=rows["loss_pct"] > 0)
-    found = []
-    for (layer, held_out, lossy), part in rows.groupby(["layer", "held_out", "lossy"], sort=False):
+    rows = rows.assign(size=rows["error_pct"].abs(), lossy=rows["loss_pct"] > 0).reset_index(drop=True)
+    kinds, found = ["layer", "metric", "profile", "held_out", "lossy"], []
+    for values, part in rows.groupby(kinds, sort=False):
         worst = part.loc[part["size"].idxmax()]
-        row = {"layer": layer, "held_out": held_out, "lossy": lossy, "cases": len(part)}
-        row |= {"median_error_pct": part["size"].median(), "worst_error_pct": worst["size"]}
-        found.append(row | {"worst_case": f"{worst['group']} + {worst['signature']} on {worst['link']}"})
-    columns = ["layer", "held_out", "lossy", "cases", "median_error_pct", "worst_error_pct", "worst_case"]
-    return pd.DataFrame(found, columns=columns)
+        found.append(
+            dict(zip(kinds, values, strict=True))
+            | {
+                "cases": len(part),
+                "median_error_pct": part["size"].median(),
+                "bias_pct": part["error_pct"].median(),
+                "underestimates": int(part["error_pct"].lt(0).sum()),
+                "worst_error_pct": worst["size"],
+                "worst_case": f"{worst['group']} + {worst['signature']} on {worst['link']}",
+            }
+        )
+    figures = ["cases", "median_error_pct", "bias_pct", "underestimates", "worst_error_pct", "worst_case"]
+    return pd.DataFrame(found, columns=[*kinds, *figures])

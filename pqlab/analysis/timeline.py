@@ -12,6 +12,7 @@ import numpy as np
 
 from pqlab.link import ETHERNET_HEADER_BYTES, Link, Way
 
+LAYERS = ("tls", "https", "vpn", "quic", "ssh")  # those that it can play
 PARTS = ("cryptography", "other_cpu", "round_trips", "transmission")
 CRYPTO, CPU, TRIP, WIRE = np.eye(len(PARTS))
 CLIENT, SERVER = 0, 1
@@ -20,10 +21,15 @@ DRAWS = 4000
 _TCP_HEADER_BYTES = 52  # IP and TCP, with time stamps
 _TCP_FRAME_BYTES = _TCP_HEADER_BYTES + ETHERNET_HEADER_BYTES
 _RECORD_BYTES = 16_384
-_BUFFER_BYTES = {"tls": 4096, "https": 4096, "vpn": math.inf}  # OpenSSL's own, in nginx too; and a whole flight
+_BUFFER_BYTES = 4096  # OpenSSL's own over TCP, in nginx too
 _HTTP_BYTES = (100, 200)  # a request, and the head of its response, near enough
 # OpenVPN 2.6's control channel over UDP, as captures show it.
 _VPN_WINDOW, _VPN_PAYLOAD_BYTES, _VPN_FRAME_BYTES, _VPN_KEY_BYTES = 6, 1184, 80, 275
+# RFC 9000 and RFC 9002: the datagram that every path carries, the first window, and the limit before validation.
+_QUIC_PAYLOAD_BYTES, _QUIC_WINDOW, _QUIC_AMPLIFICATION = 1200, 10, 3
+_QUIC_FRAME_BYTES = 28 + ETHERNET_HEADER_BYTES
+_QUIC_INITIAL_OVERHEAD_BYTES, _QUIC_ACK_BYTES, _QUIC_RETRY_BYTES = 50, 50, 250
+_QUIC_FIRST_TIMER_MS = 1000  # until a round trip has been measured
 _SYN_TIMER_MS, _LEAST_TIMER_MS, _VPN_TIMER_MS = 1000, 200, 2000
 _MOST_RETRIES = 6
 
@@ -43,11 +49,23 @@ class Handshake:
     reply: tuple[Message, ...]
     finish: tuple[Message, ...]
     other_cpu_ms: tuple[float, float]  # of the client and of the server
+    retry: bool = False  # QUIC's server checks the client's address first
+    turns: int = 0  # SSH's round trips. `hello` and `reply` are then all that each side sends
+
+    @property
+    def cryptography_ms(self) -> float:
+        """All of it, on the longest path or not."""
+        return sum(each.make_ms + each.read_ms for each in (self.hello, *self.reply, *self.finish))
 
 
 def record_bytes(size_bytes: float, *, sealed: bool) -> float:
     """A message with its records' headers and, if it is encrypted, their tags."""
     return size_bytes + math.ceil(size_bytes / _RECORD_BYTES) * (22 if sealed else 5)
+
+
+def initial_bytes(hello_bytes: float) -> float:
+    """QUIC's first flight: a ClientHello in padded datagrams."""
+    return math.ceil(hello_bytes / (_QUIC_PAYLOAD_BYTES - _QUIC_INITIAL_OVERHEAD_BYTES)) * _QUIC_PAYLOAD_BYTES
 
 
 def _later(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -68,7 +86,17 @@ class Timeline:
         self._ways: list[Way] = list(self.link.ways.values())
         self._free = [self.parts, self.parts]  # when each direction has sent all that it holds
         self._clock = [self.parts, self.parts]
-        self._windows = [_VPN_WINDOW if self.layer == "vpn" else way.initial_window_segments for way in self._ways]
+        self._datagrams = self.layer in ("vpn", "quic")
+        own_window = {"vpn": _VPN_WINDOW, "quic": _QUIC_WINDOW}.get(self.layer)
+        self._windows = [own_window or way.initial_window_segments for way in self._ways]
+
+    def _packets(self, side: int) -> tuple[float, float, float]:
+        """What a packet holds, what its frame adds, and the frame of an acknowledgement."""
+        if self.layer == "vpn":
+            return _VPN_PAYLOAD_BYTES, _VPN_FRAME_BYTES, _VPN_FRAME_BYTES
+        if self.layer == "quic":
+            return _QUIC_PAYLOAD_BYTES, _QUIC_FRAME_BYTES, _QUIC_FRAME_BYTES + _QUIC_ACK_BYTES
+        return self._ways[side].mtu_bytes - _TCP_HEADER_BYTES, _TCP_FRAME_BYTES, _TCP_FRAME_BYTES
 
     def _carry(self, side: int, at: np.ndarray, frame_bytes: float, burst: int = 1) -> np.ndarray:
         """When a packet can be read. With jitter, that is when the slowest of the `burst` so far has come."""
@@ -80,7 +108,8 @@ class Timeline:
 
     def _writes(self, side: int, messages: tuple[Message, ...]) -> list[tuple[float, np.ndarray]]:
         """After each write to the socket: the bytes written so far, and the moment. TLS writes through a buffer."""
-        room, made, written, writes = _BUFFER_BYTES[self.layer], 0.0, 0.0, []
+        room = math.inf if self._datagrams else _BUFFER_BYTES
+        made, written, writes = 0.0, 0.0, []
         for message in messages:
             self._clock[side] = self._clock[side] + CRYPTO * message.make_ms
             held, made = made > written, made + message.size_bytes
@@ -90,13 +119,15 @@ class Timeline:
                 writes.append((written := made, self._clock[side]))
         return [*writes, (made, self._clock[side])]
 
-    def _flight(self, side: int, *messages: Message, delivered: bool = True) -> None:
-        """One side sends these, as its window allows, and the other reads each when it is whole."""
+    def _flight(self, side: int, *messages: Message, delivered: bool = True, credit: float = math.inf) -> None:
+        """One side sends these, as its window allows, and the other reads each when it is whole.
+
+        After `credit` packets it must hear from the other side, whatever its window.
+        """
         writes, peer, vpn = self._writes(side, messages), 1 - side, self.layer == "vpn"
         if not delivered:
             return
-        payload = _VPN_PAYLOAD_BYTES if vpn else self._ways[side].mtu_bytes - _TCP_HEADER_BYTES
-        header = _VPN_FRAME_BYTES if vpn else _TCP_FRAME_BYTES
+        payload, header, ack_bytes = self._packets(side)
         window, total, sent = self._windows[side], writes[-1][0], 0.0
         arrivals: list[tuple[float, np.ndarray]] = []
         acks: list[np.ndarray] = []
@@ -107,9 +138,11 @@ class Timeline:
             at = next(moment for size, moment in writes if size >= end)
             if number >= window:  # an acknowledgement frees one packet; in slow start, two
                 at = _later(at, acks[(number - window) // (1 if vpn else 2)])
+            if number >= credit:
+                at = _later(at, acks[0])
             arrived = self._carry(side, at, end - sent + header, number % window + 1)
             arrivals.append((sent := end, _later(arrived, arrivals[-1][1]) if arrivals else arrived))
-            acks.append(self._carry(peer, arrivals[-1][1], header))
+            acks.append(self._carry(peer, arrivals[-1][1], ack_bytes))
         if not vpn:  # Linux widens only a window that is in use
             self._windows[side] = max(window, min(window + len(acks), 2 * len(acks)))
         self.flights.append((side, len(acks)))
@@ -126,33 +159,70 @@ class Timeline:
     def _work(self, side: int, cpu_ms: float) -> None:
         self._clock[side] = self._clock[side] + CPU * cpu_ms
 
-    def play(self, handshake: Handshake, body_bytes: float = 0) -> "Timeline":
-        """Up to the end of `total_ms` for TLS and HTTPS, and of `establish_ms` for OpenVPN."""
-        client_ms, server_ms = handshake.other_cpu_ms
-        if self.layer == "vpn":  # the clock starts when the server hears the client
-            self._signal(SERVER, _VPN_FRAME_BYTES)
+    def play(self, handshake: Handshake, body_bytes: float = 0, *, responses: int = 0) -> "Timeline":
+        """Up to the end of the layer's whole time or, for HTTPS with `responses`, to the last byte of so many."""
+        self._open(handshake)
+        if self.layer == "ssh":
+            self._converse(handshake)
         else:
-            self._signal(CLIENT, _TCP_FRAME_BYTES + 8)
-            self._signal(SERVER, _TCP_FRAME_BYTES + 8)
-            self._carry(CLIENT, self._clock[CLIENT], _TCP_FRAME_BYTES)
-        self._work(CLIENT, client_ms / 3)
-        self._flight(CLIENT, handshake.hello)
-        self._work(SERVER, server_ms)
-        self._flight(SERVER, *handshake.reply)
-        self._work(CLIENT, 2 * client_ms / 3)
-        if self.layer == "tls":
-            self._flight(CLIENT, *handshake.finish, delivered=False)
-            self.wire_bytes[CLIENT] += sum(each.size_bytes for each in handshake.finish) + _TCP_FRAME_BYTES
-        elif self.layer == "https":
-            self._flight(CLIENT, *handshake.finish, Message(_HTTP_BYTES[0]))
-            self._flight(SERVER, Message(record_bytes(min(_HTTP_BYTES[1] + body_bytes, _RECORD_BYTES), sealed=True)))
-        else:
+            self._greet(handshake)
+        if self.layer == "https":
+            self._fetch(handshake, body_bytes, responses)
+        elif self.layer == "vpn":
             self._flight(CLIENT, *handshake.finish, Message(_VPN_KEY_BYTES))
             # The server's key material, its acknowledgement, PUSH_REPLY, and the first data.
             for side, frame_bytes in ((SERVER, 520), (CLIENT, 150), (SERVER, 275), (CLIENT, 185)):
                 self._signal(side, frame_bytes)
+        else:
+            self._flight(CLIENT, *handshake.finish, delivered=False)
+            self.wire_bytes[CLIENT] += sum(each.size_bytes for each in handshake.finish) + self._packets(CLIENT)[2]
         self.parts = self._clock[SERVER if self.layer == "vpn" else CLIENT]
         return self
+
+    def _open(self, handshake: Handshake) -> None:
+        if self.layer == "vpn":  # the clock starts when the server hears the client
+            self._signal(SERVER, _VPN_FRAME_BYTES)
+        elif self.layer != "quic":
+            self._signal(CLIENT, _TCP_FRAME_BYTES + 8)
+            self._signal(SERVER, _TCP_FRAME_BYTES + 8)
+            self._carry(CLIENT, self._clock[CLIENT], _TCP_FRAME_BYTES)
+        elif handshake.retry:
+            self._flight(CLIENT, Message(handshake.hello.size_bytes))
+            self._signal(SERVER, _QUIC_RETRY_BYTES)
+
+    def _greet(self, handshake: Handshake) -> None:
+        """The ClientHello and the server's flight."""
+        client_ms, server_ms = handshake.other_cpu_ms
+        credit = math.inf
+        if self.layer == "quic" and not handshake.retry:
+            credit = _QUIC_AMPLIFICATION * handshake.hello.size_bytes // _QUIC_PAYLOAD_BYTES
+            self.wire_bytes[CLIENT] += _QUIC_PAYLOAD_BYTES  # the acknowledgement of the server's Initial is padded
+        self._work(CLIENT, client_ms / 3)
+        self._flight(CLIENT, handshake.hello)
+        self._work(SERVER, server_ms)
+        self._flight(SERVER, *handshake.reply, credit=credit)
+        self._work(CLIENT, 2 * client_ms / 3)
+
+    def _fetch(self, handshake: Handshake, body_bytes: float, responses: int) -> None:
+        request, size_bytes = Message(_HTTP_BYTES[0]), _HTTP_BYTES[1] + body_bytes
+        starts = range(0, math.ceil(size_bytes) if responses else 1, _RECORD_BYTES)
+        records = [Message(record_bytes(min(size_bytes - start, _RECORD_BYTES), sealed=True)) for start in starts]
+        self._flight(CLIENT, *handshake.finish, request)
+        self._flight(SERVER, *records)
+        for _ in range(1, responses):
+            self._flight(CLIENT, request)
+            self._flight(SERVER, *records)
+
+    def _converse(self, handshake: Handshake) -> None:
+        """SSH's turns after TCP's own, with each side's bytes spread evenly over them."""
+        turns = max(1, handshake.turns - 1)
+        for _ in range(turns):
+            self._flight(CLIENT, Message(handshake.hello.size_bytes / turns))
+            self._flight(SERVER, Message(handshake.reply[0].size_bytes / turns))
+
+    def network_ms(self, loss_scale: float = 1) -> np.ndarray:
+        """Seeded draws of the part that is the link's doing: delay, transmission, jitter and loss."""
+        return self.parts @ (TRIP + WIRE) + self.jitter_ms() + self.loss_ms(loss_scale)
 
     def loss_ms(self, scale: float = 1) -> np.ndarray:
         """Seeded draws of the time lost to retransmission, with the link's loss multiplied by `scale`.
@@ -169,6 +239,9 @@ class Timeline:
             first, then = np.full(packets, 1.25 * rtt_ms), timer_ms
             if self.layer == "vpn":  # it resends early only after three later acknowledgements
                 first[-3:], then = _VPN_TIMER_MS, 2 * _VPN_TIMER_MS
+            elif self.layer == "quic":  # a probe after three round trips, once one has been measured
+                last = _QUIC_FIRST_TIMER_MS if number == 0 or packets == 1 else 3 * rtt_ms + 1
+                first[-1], then = last, 2 * last
             elif number < 2:
                 first[:], then = _SYN_TIMER_MS, 2 * _SYN_TIMER_MS
             elif packets == 1:

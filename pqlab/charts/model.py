@@ -5,12 +5,13 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from pqlab.analysis.model import PARTS
+from pqlab import schema
+from pqlab.analysis.model import PARTS, Key
 from pqlab.charts import style
+from pqlab.stats import labels
 
 _NAMES = dict(zip(PARTS, (style.title(part) for part in PARTS), strict=True))
 _COLOURS = ["#d55e00", "#f2c078", "#0072b2", "#7cc6a6", "#cc79a7", "#c4c4c4"]
-_LAYERS = {"tls": "TLS", "https": "HTTPS", "vpn": "OpenVPN"}
 
 
 def _colour(parts: Any) -> alt.Color:
@@ -19,13 +20,23 @@ def _colour(parts: Any) -> alt.Color:
     return alt.Color("part:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
 
 
-def _labels(table: pd.DataFrame) -> pd.Series:
-    labels = table["layer"].map(_LAYERS)
-    labels += (table["mutual"] & table["layer"].eq("tls")).map({True: ", mutual", False: ""})
-    labels += table["resumed"].map({True: ", resumed", False: ""})
-    for column in ("group", "signature"):
-        labels += " · " + table[column] if table[column].nunique() > 1 else ""
-    return labels
+def _labels(table: pd.DataFrame) -> list[str]:
+    """The layer, and whatever differs within a layer."""
+    keys = table.filter(Key._fields[1:])
+    varying = [name for name in keys if keys[name].groupby(table["layer"]).nunique().max() > 1]
+    found = []
+    for layer, row in zip(table["layer"], keys[varying].to_dict("records") or [{}] * len(table), strict=True):
+        shown = {name: value for name, value in row.items() if value is not False}
+        found.append(labels.label({"layer": schema.LAYERS[layer].label.split()[0]} | shown))
+    return found
+
+
+def _untraced(table: pd.DataFrame) -> list[str]:
+    """A line for the subtitle, if some rows have no time for their cryptography alone."""
+    untraced = table.loc[~table["traced"], "layer"].str.upper().unique()
+    if not len(untraced):
+        return []
+    return [f"Not traced, so with its cryptography in another part: {', '.join(untraced)}"]
 
 
 def split(explained: pd.DataFrame) -> Any:
@@ -40,11 +51,14 @@ def split(explained: pd.DataFrame) -> Any:
     panels = []
     for link, part in rows.groupby("link", sort=False):
         bars = alt.Chart(long[long["link"] == link]).mark_bar()
-        bars = bars.encode(alt.X("ms:Q", title="Time (ms)"), y, _colour(parts), alt.Order("place:Q"))
+        bars = bars.encode(
+            alt.X("ms:Q", title="Time (ms)", scale=alt.Scale(nice=False)), y, _colour(parts), alt.Order("place:Q")
+        )
         ticks = alt.Chart(part[["label", "measured_ms"]]).mark_tick(color=style.INK, thickness=2)
         panel = bars + ticks.encode(alt.X("measured_ms:Q"), y)
         panels.append(panel.properties(title=f"Link: {link}", width=style.WIDTH, height=alt.Step(style.ROW + 4)))
-    title = alt.Title("Where the time goes", subtitle="The parts are modelled. The black tick is the measured median.")
+    subtitle = ["The parts are modelled. The black tick is the measured median.", *_untraced(explained)]
+    title = alt.Title("Where the time goes", subtitle=subtitle)
     return alt.vconcat(*panels, title=title)
 
 
@@ -72,7 +86,7 @@ def regimes(table: pd.DataFrame) -> Any:
             column=alt.Column("loss:N", sort=list(dict.fromkeys(rows["loss"])), title=None, header=header),
             spacing=12,
         )
-        .properties(title=alt.Title("The largest part", subtitle=subtitle))
+        .properties(title=alt.Title("The largest part", subtitle=[subtitle, *_untraced(table)]))
     )
 
 
@@ -118,6 +132,10 @@ def ranking(table: pd.DataFrame) -> Any:
 
     budget = alt.Chart(table[["budget_ms"]].head(1)).mark_rule(color=style.ALERT, strokeDash=[4, 3])
     latency = panel("latency_ms", f"Latency at percentile {table['percentile'].iloc[0]:g} (ms)", 250, first=True)
-    title = alt.Title(f"On the link {table['link'].iloc[0]}", subtitle="Modelled. The dashed line is the budget.")
-    others = panel("cores", "Server cores", 130), panel("out_mbit_per_s", "Sent (Mbit/s)", 130)
+    subtitle = f"Modelled, with {table['server_stack'].iloc[0]}. The dashed line is the budget."
+    if emulated := sorted(set(table["emulated_parts"]) - {""}):
+        subtitle += f" Emulated in the chains: {', '.join(emulated)}."
+    title = alt.Title(f"On the link {table['link'].iloc[0]}", subtitle=subtitle)
+    cores = "nginx's cores" if table["cores_from"].iloc[0] == "nginx" else "Server cores"
+    others = panel("cores", cores, 130), panel("out_mbit_per_s", "Sent (Mbit/s)", 130)
     return alt.hconcat(latency + budget.encode(x="budget_ms:Q"), *others, title=title, spacing=14)

@@ -1,5 +1,6 @@
 """Splits samples into arms, one a configuration, so that unlike things are never pooled."""
 
+import functools
 import math
 import warnings
 from collections.abc import Mapping
@@ -224,9 +225,14 @@ def _repeats(samples: pd.DataFrame, rows: np.ndarray, rounds: np.ndarray, clock:
     return 0
 
 
+@functools.cache
+def _catalogue_order() -> dict[str, int]:
+    return {name: place for place, name in enumerate([*algorithms.catalogue()["name"], *_OPERATIONS])}
+
+
 def _in_order(found: list[Arm], shown: list[str]) -> list[Arm]:
     """Attempts are shuffled, but tables should not be: algorithms as in the catalogue, numbers rising."""
-    known = {name: place for place, name in enumerate([*algorithms.catalogue()["name"], *_OPERATIONS])}
+    known = _catalogue_order()
     places: dict[tuple[str, Any], tuple[float, ...]] = {}
     for arm in found:
         for column, value in arm.key.items():

@@ -94,6 +94,8 @@ def _travelling(compared: set[str], declared: Mapping[str, schema.Column]) -> se
         loose |= about("algorithm")
     if compared & (chain | {"target", "chain_tag"}):
         loose |= about("algorithm") | chain
+    if "implementation" in compared:
+        loose.add("stack_build")
     if compared & about("stack"):
         loose |= about("stack", "algorithm") | {"server"}
     if compared & about("link"):

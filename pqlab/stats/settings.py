@@ -45,7 +45,7 @@ class Coded:
 
 def coded(column: pd.Series, keep: np.ndarray) -> Coded:
     try:
-        codes, uniques = pd.factorize(column.array[keep], use_na_sentinel=False)
+        codes, uniques = pd.factorize(column[keep], use_na_sentinel=False)
     except (TypeError, NotImplementedError):
         raise InputError(
             f"Column {column.name!r} holds lists, so it cannot name a configuration. Make it text."

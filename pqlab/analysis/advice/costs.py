@@ -1,0 +1,150 @@
+"""What one configuration of a survey costs on the link, and at the rate, that a deployment has."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pqlab import link as links
+from pqlab.analysis.advice.policy import LAYERS, Needs
+from pqlab.analysis.model import Key, Model, Profile
+from pqlab.analysis.timeline import CLIENT, SERVER, TRIP
+from pqlab.errors import InputError
+from pqlab.stats import arms, bootstrap
+
+ALLOWANCE = 0.1  # of the computing time, for the model's own error. The link's delay is known
+LOSS_FACTOR = 1.5  # the same for its loss term, which moves in steps
+_LEVEL = 0.95
+_LONG_RTT_MS = 10_000  # on a link this long, only the round trips count
+
+
+class Range(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+    def less(self, other: "Range") -> "Range":
+        """The difference of two that were measured apart."""
+        difference = self.value - other.value
+        down = math.hypot(self.value - self.low, other.high - other.value)
+        up = math.hypot(self.high - self.value, other.value - other.low)
+        return Range(difference, difference - down, difference + up)
+
+
+class Latency(NamedTuple):
+    modelled: Range  # its ends allow for the model's error, which is much the same for every configuration
+    noise: Range  # how far the survey's own noise may move it, about 0
+    network_ms: float  # with no computing at all
+
+    @property
+    def whole(self) -> Range:
+        value, low, high = self.modelled
+        return Range(value, max(low + self.noise.low, 0), high + self.noise.high)
+
+    def less(self, other: "Latency") -> Range:
+        differences = [ours - theirs for ours, theirs in zip(self.modelled, other.modelled, strict=True)]
+        noise = self.noise.less(other.noise)
+        return Range(differences[0], min(differences) + noise.low, max(differences) + noise.high)
+
+
+def candidates(fitted: Model, needs: Needs) -> list[Key]:
+    """The new sessions of a survey, in the layer and the stack that the needs name."""
+    keys = [key for key in fitted.keys if key.layer in LAYERS and not key.resumed]
+    for field, name, wanted in (("layer", "layer", needs.layer), ("server_stack", "stack", needs.stack)):
+        held = list(dict.fromkeys(getattr(key, field) for key in keys))
+        if wanted is None and len(held) > 1:
+            raise InputError(f"The survey holds {', '.join(held)}. Choose one with Needs({name}=...).")
+        if wanted is not None and wanted not in held:
+            raise InputError(f"The survey has no handshake in {wanted}. Measure with survey({name}={wanted!r}).")
+        keys = [key for key in keys if wanted in (None, getattr(key, field))]
+    return keys
+
+
+def sessions(fitted: Model, key: Key, needs: Needs) -> dict[bool, Key]:
+    """The keys of its new (False) and resumed (True) sessions, where the needs have any."""
+    keys = {resumed: key._replace(resumed=resumed) for resumed in needs.shares}
+    if not set(keys.values()) <= set(fitted.keys):
+        raise InputError(f"{key.label} has no resumed handshakes. Measure with resumed=[False, True].")
+    return keys
+
+
+def mixed(times: Mapping[bool, np.ndarray], needs: Needs) -> float:
+    """The percentile over new and resumed sessions together."""
+    shares = needs.shares
+    weights = np.concatenate([np.full(len(times[each]), share / len(times[each])) for each, share in shares.items()])
+    values = np.concatenate([times[each] for each in shares])
+    return float(np.quantile(values, needs.percentile / 100, weights=weights, method="inverted_cdf"))
+
+
+def _measured(rows: pd.DataFrame, metric: str, q: float | None) -> Range:
+    """The quantile `q`, or with None the mean, and its interval. Too few rounds leave it without width."""
+    done = rows.filter(["measurement", "cpu_model", "software", "round", metric])[rows["status"] == "ok"]
+    (arm,) = arms.split(done, metric)[1]
+    estimate, low, high = bootstrap.interval(arm, bootstrap.resample(arm)[0], q, _LEVEL)
+    return Range(estimate.value, *(estimate.value if math.isnan(end) else end for end in (low, high)))
+
+
+def _weighted(parts: Mapping[bool, Range], needs: Needs, factor: float) -> Range:
+    return Range(*(factor * sum(share * np.array(parts[each]) for each, share in needs.shares.items())))
+
+
+def latency(
+    fitted: Model, key: Key, needs: Needs, link: links.Link | None = None, new: Profile | None = None
+) -> Latency:
+    """At the percentile that the needs name. `link` and `new`, the profile of a new session, ask what if."""
+    link, keys = link or needs.link, sessions(fitted, key, needs)
+    profiles = {resumed: fitted.profile(each) for resumed, each in keys.items()}
+    if new and False in profiles:
+        profiles[False] = new
+    played = {resumed: profile.play(key.layer, link) for resumed, profile in profiles.items()}
+    computing = {each: profiles[each].computing_ms(played[each]) + fitted.woken_ms(link) for each in keys}
+    network = {side: {each: played[each].network_ms(LOSS_FACTOR**side) for each in keys} for side in (0, -1, 1)}
+    ends = [
+        mixed({each: draws[each] + computing[each] * (1 + side * ALLOWANCE) for each in keys}, needs)
+        for side, draws in network.items()
+    ]
+    medians = [_measured(fitted.rows(each), "total_ms", 0.5) for each in keys.values()]
+    noise = Range(0, min(each.low - each.value for each in medians), max(each.high - each.value for each in medians))
+    return Latency(Range(*ends), noise, mixed(network[-1], needs))
+
+
+def round_trips(profile: Profile, layer: str, link: links.Link) -> int:
+    """How many a connection waits for, with this link's window and MTU."""
+    long = links.Link(
+        rtt_ms=_LONG_RTT_MS,
+        mtu_bytes=link.mtu_bytes,
+        initial_window_segments=link.initial_window_segments,
+        direction=link.direction,
+    )
+    return round(profile.play(layer, long).parts @ TRIP / _LONG_RTT_MS)
+
+
+def behind_nginx(key: Key) -> Key:
+    return key._replace(layer="https")
+
+
+def cores(fitted: Model, key: Key, needs: Needs, *, nginx: bool) -> Range:
+    """Fully busy server cores: nginx's for whole connections, or else the library's inside the handshake."""
+    keys = sessions(fitted, key, needs)
+    if nginx:
+        keys = {resumed: behind_nginx(each) for resumed, each in keys.items()}
+        if not set(keys.values()) <= set(fitted.keys):
+            return Range(math.nan, math.nan, math.nan)
+    cpu_ms = {resumed: _measured(fitted.rows(each), "server_cpu_ms", None) for resumed, each in keys.items()}
+    return _weighted(cpu_ms, needs, needs.rate_per_s / 1000)
+
+
+def traffic(fitted: Model, key: Key, needs: Needs) -> dict[str, Range]:
+    """The server's Mbit/s "in" and "out". The high end sends again what the link may lose."""
+    keys, found = sessions(fitted, key, needs), {}
+    wire_bytes = {each: fitted.profile(keys[each]).play(key.layer, needs.link).wire_bytes for each in keys}
+    for name, side, way in (("in", CLIENT, "to_server"), ("out", SERVER, "to_client")):
+        resent = 1 + LOSS_FACTOR * needs.link.ways[way].mean_loss_pct / 100
+        sizes = {each: Range(both[side], both[side], both[side] * resent) for each, both in wire_bytes.items()}
+        found[name] = _weighted(sizes, needs, needs.rate_per_s * 8 / 1e6)
+    return found

@@ -1,0 +1,207 @@
+"""What the model knows of one configuration, and how it reads that from samples."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pqlab import link as links
+from pqlab import results, schema
+from pqlab.analysis import timeline
+from pqlab.analysis.timeline import Handshake, Message, Timeline, record_bytes
+from pqlab.errors import InputError
+from pqlab.stats import arms
+
+_CHANGE_CIPHER_SPEC_BYTES = 6
+# Settings that say how a configuration was measured, and not what it is.
+INCIDENTAL = ("run", "traced", "rate_per_s", "overlapped", "timeout_ms")
+# By column: the one value that the model knows, and what any other means.
+_ONLY = {
+    "transport": ("udp", "OpenVPN over TCP"),
+    "hello_retries": (0, "HelloRetryRequest"),
+    "http": (1, "HTTP/2 or HTTP/3"),
+}
+
+
+class Key(NamedTuple):
+    """The settings that the model tells apart. Rows of one key may differ in no other."""
+
+    layer: str
+    group: str
+    signature: str
+    mutual: bool = False
+    send_root: bool = False
+    resumed: bool = False
+    client_stack: str = "openssl"
+    server_stack: str = "openssl"
+    profile: str = "minimal"
+    stapled: bool = False
+    compression: str = "none"
+    certificates: str = "issued"
+    retry: bool = False
+    body_bytes: int = 0
+    requests: int = 1
+
+    @property
+    def traced(self) -> "Key":
+        """The handshake inside it. Both ends of OpenVPN send a chain, with its root."""
+        if self.layer == "vpn":
+            return self._replace(layer="tls", mutual=True, send_root=True)
+        if self.layer == "https":
+            return self._replace(layer="tls", body_bytes=0, requests=1)
+        return self
+
+    @property
+    def label(self) -> str:
+        unusual = {name: value for name, value in self._asdict().items() if value != self._field_defaults.get(name)}
+        return arms.label(unusual)
+
+
+@dataclass(frozen=True)
+class Profile:
+    handshake: Handshake
+    unexplained_ms: float = 0  # measured less modelled, on the ideal link
+    body_bytes: float = 0
+    spread_ms: np.ndarray = field(default_factory=lambda: np.zeros(1))  # of its times there, about their median
+    responses: int = 0  # how many to wait for, to their last byte. With 0, only the start of the first
+
+    def play(self, layer: str, link: links.Link) -> Timeline:
+        return Timeline(layer, link).play(self.handshake, self.body_bytes, responses=self.responses)
+
+    def draws(self, played: Timeline, loss_scale: float = 1) -> np.ndarray:
+        """The modelled distribution of the time."""
+        return self.computing_ms(played) + played.network_ms(loss_scale)
+
+    def computing_ms(self, played: Timeline) -> np.ndarray:
+        """Draws of the part that is not the link's doing."""
+        known = np.sort(self.spread_ms)
+        spread = np.interp(np.linspace(0, len(known) - 1, timeline.DRAWS), np.arange(len(known)), known)
+        steady_ms = played.parts @ (timeline.CRYPTO + timeline.CPU) + self.unexplained_ms
+        return steady_ms + np.random.default_rng(0).permutation(spread)
+
+    def ideal_ms(self, layer: str) -> float:
+        return float(self.play(layer, links.Link()).parts.sum() + self.unexplained_ms)
+
+    def shortened(self, size_bytes: float) -> "Profile":
+        """With so many bytes less in the server's largest message, which holds its chain."""
+        largest = max(self.handshake.reply, key=lambda message: message.size_bytes)
+        smaller = replace(largest, size_bytes=largest.size_bytes - size_bytes)
+        reply = tuple(smaller if message is largest else message for message in self.handshake.reply)
+        return replace(self, handshake=replace(self.handshake, reply=reply))
+
+
+def connections(samples: pd.DataFrame) -> Iterator[tuple[Key, pd.DataFrame]]:
+    """The attempts of each configuration on each link, in the layers that can be played, if any attempt was ok."""
+    for column in ("layer", "status", "group", "signature", "link"):
+        arms.require(samples, column)
+    rows = samples[samples["layer"].isin(timeline.LAYERS)]
+    rows = rows.drop(columns=rows.filter(regex="_step_|_count$").columns).copy()  # narrow frames split faster
+    known = schema.settings(columns=results.columns(samples))
+    pool = [name for name in known if name in (*INCIDENTAL, *schema.settings("machine"))]
+    seen: dict[tuple[Key, str], arms.Arm] = {}
+    found = arms.split(rows.assign(counted=1.0), "counted", pool=pool)[1]
+    for arm in sorted((arm for arm in found if arm.counts["ok"]), key=lambda arm: arm.rows[0]):
+        key, part = _key(arm.settings), rows.iloc[arm.rows]
+        other = seen.setdefault((key, arm.settings["link"]), arm)
+        if other is not arm:
+            refuse_unlike(key, arm.settings, other.settings)
+        _refuse_unmodelled(part[part["status"] == "ok"])
+        yield key, part
+
+
+def _key(settings: Mapping[str, Any]) -> Key:
+    given = {name: settings[name] for name in Key._fields if pd.notna(settings.get(name)) and settings[name] != ""}
+    kinds = {name: type(default) for name, default in Key._field_defaults.items()}
+    return Key(**{name: kinds.get(name, str)(value) for name, value in given.items()})
+
+
+def refuse_unlike(key: Key, one: Mapping[str, Any], other: Mapping[str, Any]) -> None:
+    for name in one:
+        if pd.notna(one[name]) and pd.notna(other.get(name)) and one[name] != other[name]:
+            raise InputError(f"The rows of {key.label} differ in {name}, which the model leaves out. Select one value.")
+
+
+def settings_of(rows: pd.DataFrame) -> dict[str, Any]:
+    """What the rows of one configuration have in common, their link and machine apart."""
+    left_out = (*INCIDENTAL, *schema.settings("link", "machine"))
+    first = rows[rows["status"] == "ok"].iloc[0]
+    return {name: first[name] for name in schema.settings() if name in rows and name not in left_out}
+
+
+def _refuse_unmodelled(done: pd.DataFrame) -> None:
+    for name, (known, what) in _ONLY.items():
+        if name in done and done[name].dropna().ne(known).any():
+            raise InputError(f"The model has no {what}. Leave those rows out.")
+
+
+def link_of(rows: pd.DataFrame) -> links.Link:
+    """The link of the first of these rows."""
+    row = rows.iloc[0]
+    if row["link"] in ("real network", "unshaped") or pd.isna(row.get("rtt_ms")):
+        raise InputError(f"The link {row['link']!r} was not shaped by the lab, so its parameters are unknown.")
+    given = {name: row[name] for name in links.Link().columns() if pd.notna(row[name])}
+    if bursts := [given.pop(name) for name in links.BURST_KEYS if name in given]:
+        given |= {"loss_pct": 0, "gilbert_elliott": bursts}
+    return links.Link(**given, label=row["link"])
+
+
+def inputs(key: Key, rows: pd.DataFrame) -> pd.Series:
+    """The medians that describe a handshake: of the traced attempts, if there are any."""
+    rows = rows[rows["status"].eq("ok")]
+    if (traced := arms.flag(rows, "traced")).any():
+        rows = rows[traced]
+    values = rows.filter(regex=r"^(client|server)_(op_.*_ms|.*bytes)$|round_trips$")
+    values = values.astype(float).dropna(axis=1, how="all")
+    for side in schema.SIDES if key.layer != "ssh" else ():
+        if f"{side}_cpu_ms" not in rows or rows[f"{side}_cpu_ms"].isna().all():
+            raise InputError("The model needs the CPU time of both sides. Measure with the default server, the probe.")
+        values[f"{side}_other_ms"] = rows[f"{side}_cpu_ms"] - values.filter(like=f"{side}_op_").sum(axis=1)
+    return values.median()
+
+
+def is_traced(values: pd.Series) -> bool:
+    return any("_op_" in name for name in values.index)
+
+
+def handshake(key: Key, values: pd.Series) -> Handshake:
+    """From message sizes, CPU times and operation times, named as in the rows."""
+    if key.layer == "ssh":
+        sizes = Message(values["client_bytes"]), (Message(values["server_bytes"]),)
+        return Handshake(*sizes, (), (0, 0), turns=round(values["total_round_trips"]))
+    other_cpu_ms = values["client_other_ms"], values["server_other_ms"]
+    if is_traced(values):
+        return _by_message(values, other_cpu_ms)
+    if key.layer == "quic":
+        hello_bytes = timeline.initial_bytes(values["client_hello_bytes"])
+        reply = (Message(values["server_bytes"]),)
+        return Handshake(Message(hello_bytes), reply, (), other_cpu_ms, retry=key.retry)
+    hello = Message(record_bytes(values["client_hello_bytes"], sealed=False))
+    finish = Message(values["client_bytes"] - hello.size_bytes)
+    return Handshake(hello, (Message(values["server_bytes"]),), (finish,), other_cpu_ms)
+
+
+def _by_message(values: pd.Series, other_cpu_ms: tuple[float, float]) -> Handshake:
+    def op(side: str, *names: str) -> float:
+        return sum(values.get(f"{side}_op_{name}_ms", 0) for name in names)
+
+    def sealed(side: str, *names: str) -> float:
+        return sum(record_bytes(values.get(f"{side}_{name}_bytes", 0), sealed=True) for name in names)
+
+    def proof(side: str, peer: str) -> tuple[Message, ...]:
+        return (
+            Message(sealed(side, "certificate"), 0, op(peer, "verify_chain")),
+            Message(sealed(side, "certificate_verify"), op(side, "sign"), op(peer, "verify")),
+            Message(sealed(side, "finished")),
+        )
+
+    hello = Message(record_bytes(values["client_hello_bytes"], sealed=False), op("client", "keygen"))
+    answer = Message(
+        record_bytes(values["server_hello_bytes"], sealed=False) + _CHANGE_CIPHER_SPEC_BYTES,
+        op("server", "keygen", "derive", "encaps"),
+        op("client", "derive", "decaps"),
+    )
+    reply = (answer, Message(sealed("server", "extensions", "certificate_request")), *proof("server", "client"))
+    finish = (Message(_CHANGE_CIPHER_SPEC_BYTES), *proof("client", "server"))
+    return Handshake(hello, reply, finish, other_cpu_ms)
