@@ -21,7 +21,7 @@ class Algorithm:
     family: str  # of a hybrid, that of its post-quantum half; so too its level and status
     kind: str  # classical, hybrid, post-quantum
     level: int | None  # NIST category; for a classical one, its strength against classical attack (0: below 1)
-    status: str  # standard, selected, candidate, superseded; "unknown" if only a host knows the name
+    status: str  # at NIST: standard, selected, candidate, superseded; "unknown" if only a host knows the name
     openssl: str  # a group's name in TLS; a signature's key type
     liboqs: str | None = None
     parameter: str | None = None  # with key type RSA, the bits; with EC, the curve
@@ -73,6 +73,15 @@ _KEM_GROUPS: list[tuple[str, str, str, int, int, int, int, dict[str, int]]] = [
      {"p256": 0x639A, "p384": 0x2F3C, "x25519": 0x6399, "x448": 0x2F90}),
     ("kyber1024", "Kyber1024", "Kyber", 5, 1568, 1568, 0x23D, {"p521": 0x2F3D}),
 ]
+_OTHER_CURVES = {
+    "secp256k1": (1, 0x16, 65), "curveSM2": (1, 0x29, 65),
+    "brainpoolP256r1": (1, 0x1A, 65), "brainpoolP384r1": (3, 0x1B, 97), "brainpoolP512r1": (5, 0x1C, 129),
+}
+# name: level, code point, bytes of the client's share and the server's
+_OTHER_HYBRIDS = {
+    "SecP256r1MLKEM512": (1, 0x11E9, 865, 833), "MLKEM512X25519": (1, 0x11EA, 832, 800),
+    "curveSM2MLKEM768": (3, 0x11EE, 1249, 1153),
+}
 _HALVES = {"p256": "secp256r1", "p384": "secp384r1", "p521": "secp521r1", "x25519": "x25519", "x448": "x448"}
 _IETF_NAMES = {0x11EB: "SecP256r1MLKEM768", 0x11EC: "X25519MLKEM768", 0x11ED: "SecP384r1MLKEM1024"}
 
@@ -145,6 +154,14 @@ def _groups() -> Iterator[Algorithm]:
     for size, level in {348864: 1, 460896: 3, 6688128: 5, 6960119: 5, 8192128: 5}.items():
         for name in (f"Classic-McEliece-{size}", f"Classic-McEliece-{size}f"):
             yield _post_quantum(name, "group", "Classic McEliece", level, name, name)
+
+
+def _seen_only() -> Iterator[Algorithm]:
+    """Groups that others' captures hold, and that the lab does not measure."""
+    for name, (level, code, share) in _OTHER_CURVES.items():
+        yield _in_tls(Algorithm(name, "group", "ECDH", "classical", level, "standard", name), code, share, share)
+    for name, (level, code, client, server) in _OTHER_HYBRIDS.items():
+        yield _in_tls(Algorithm(name, "group", "ML-KEM", "hybrid", level, "standard", name), code, client, server)
 
 
 def _provider_spelling(name: str, family: str) -> str:
@@ -232,7 +249,7 @@ _BY_SPELLING = {
     for role in ("group", "signature")
 }
 _further: ContextVar[tuple[str, ...]] = ContextVar("further", default=())
-_BY_CODE = {each.code_point: each for each in _ALL if each.code_point is not None}
+_BY_CODE = {each.code_point: each for each in (*_ALL, *_seen_only()) if each.code_point is not None}
 
 
 def _find(name: str, role: str | None) -> Algorithm | None:

@@ -101,3 +101,11 @@ def test_a_host_can_bring_its_own():
     assert (found.name, found.family, found.kind, found.status) == ("p256_hqc1", "HQC", "hybrid", "unknown")
     assert found.level is None
     assert found.code_point is None
+
+
+def test_groups_seen_only_in_captures_are_named_by_code_and_change_no_spelling():
+    hybrid = algorithms.group_by_code(0x11E9)
+    assert (hybrid.name, hybrid.kind, hybrid.client_share_bytes) == ("SecP256r1MLKEM512", "hybrid", 65 + 800)
+    assert algorithms.group_by_code(0x1A).kind == "classical"
+    assert algorithms.resolve("SecP256r1MLKEM512").code_point == 0x2F4B
+    assert "curveSM2MLKEM768" not in algorithms.catalogue().to_csv()

@@ -131,6 +131,10 @@ class Host(abc.ABC):
         """Takes the toolbox from such a stream."""
         raise InputError(f"Host {self.name} cannot load a toolbox. Name a local or Docker host.")
 
+    def flaws(self) -> dict[str, str]:
+        """For `pqlab doctor`: what is amiss in its set-up, with the cure."""
+        return {}
+
     def clean(self) -> list[str]:
         """Removes what this user's dead runs left, and names it."""
         return []

@@ -264,6 +264,17 @@ class DockerHost(Host):
                 return False
         return True
 
+    def flaws(self) -> dict[str, str]:
+        found = {}
+        if self.traits.copies_images:
+            found["storage"] = (
+                "vfs copies the whole toolbox for each container, which takes minutes and gigabytes: switch the engine "
+                "to the overlay driver (for Podman, in ~/.config/containers/storage.conf)"
+            )
+        if self.traits.in_vm or self.traits.rootless:
+            found["other machines"] = self.proxy_caution()
+        return found
+
     def clean(self) -> list[str]:
         api, removed = self.client.api, []
         with engine.explained(self.name):

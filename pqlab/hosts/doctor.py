@@ -69,6 +69,12 @@ def bug_report(checks: pd.DataFrame) -> str:
 
 
 def _examine(host: Host) -> Iterator[Finding]:
+    yield from _try_out(host)
+    for check, cure in host.flaws().items():
+        yield check, False, cure
+
+
+def _try_out(host: Host) -> Iterator[Finding]:
     if not host.ready():
         cached = toolbox.system_tar(host.arch).exists()
         if host.kind == "local" and not cached and (obstacle := toolbox.bootstrap_obstacle()):

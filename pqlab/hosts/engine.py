@@ -143,6 +143,7 @@ class Traits:
     podman: bool
     rootless: bool
     selinux: bool
+    copies_images: bool  # whole, for each container
     in_vm: bool  # on a laptop, behind a proxy that ends each TCP connection
     kernel: tuple[int, ...]
     perfmon: bool  # it can give a container CAP_PERFMON
@@ -158,6 +159,7 @@ class Traits:
             podman=is_podman,
             rootless=rootless,
             selinux="name=selinux" in options,
+            copies_images=info.get("Driver") == "vfs",
             in_vm="Docker Desktop" in info["OperatingSystem"]
             or (address.startswith("unix") and sys.platform != "linux"),
             kernel=kernel,

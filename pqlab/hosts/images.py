@@ -135,9 +135,8 @@ def _pulled(client: docker.DockerClient, arch: str) -> str | None:
 
 def import_tar(client: docker.DockerClient, tar: IO[bytes], image: str, arch: str) -> None:
     """Makes an image from a tar stream of its files."""
-    repository, _, name = image.partition(":")
-    # The SDK's own import cannot name a platform.
-    query = {"fromSrc": "-", "repo": repository, "tag": name, "platform": f"linux/{arch}"}
+    # The SDK's own import cannot name a platform. Podman 4 reads a tag only as part of `repo`.
+    query = {"fromSrc": "-", "repo": image, "platform": f"linux/{arch}"}
     reply = client.api.post(client.api._url("/images/create"), params=query, data=iter(lambda: tar.read(1 << 20), b""))
     if not exists(client, image):
         raise toolbox.failed(reply.text[-1000:])
