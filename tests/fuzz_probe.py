@@ -1,10 +1,12 @@
-"""Runs in the toolbox for test_probe_fuzz.py: fuzz_probe.py plans|server SECONDS SEED. Prints a tally."""
+"""Runs in the toolbox for test_probe_fuzz.py: fuzz_probe.py plans|server|responses SECONDS SEED. Prints a tally."""
 
 import collections
 import contextlib
+import itertools
 import json
 import random
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -87,9 +89,29 @@ def server(rng):
             yield "sent"
 
 
+def responses(rng):
+    """Answers the client's three requests in pieces, from a server of our own, and mangles every other connection."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("web.pem", "web.key")
+    good = b"HTTP/1.1 200 OK\r\ncontent-length: 300\r\n\r\n" + bytes(300)
+    with socket.create_server(("127.0.0.1", 4440)) as listener:
+        for mangled in itertools.cycle([False, True]):
+            with subprocess.Popen(["pqlab-probe", "client", "web.plan"], stdout=subprocess.PIPE) as client:
+                with contextlib.suppress(OSError), context.wrap_socket(listener.accept()[0], server_side=True) as peer:
+                    for data in [good, mangle(good, rng)] if mangled else [good] * 3:
+                        peer.recv(4096)
+                        cuts = [0, *sorted(rng.randrange(60) for _ in range(3)), None]
+                        for start, end in itertools.pairwise(cuts):
+                            peer.sendall(data[start:end])
+                said = client.communicate(timeout=60)[0]
+            if client.returncode:
+                sys.exit(f"The client ended with {client.returncode}.")
+            yield f"{'mangled' if mangled else 'good'}: {json.loads(said.splitlines()[0])['responses'] == 3}"
+
+
 tally = collections.Counter()
 end = time.monotonic() + float(sys.argv[2])
-for outcome in {"plans": plans, "server": server}[sys.argv[1]](random.Random(sys.argv[3])):
+for outcome in {"plans": plans, "server": server, "responses": responses}[sys.argv[1]](random.Random(sys.argv[3])):
     tally[outcome] += 1
     if time.monotonic() > end and tally.total() > 5:
         break

@@ -1,4 +1,4 @@
-"""The probe's plan parser and server, under the address and undefined-behaviour sanitizers.
+"""The probe's plan parser, server and HTTP reader, under the address and undefined-behaviour sanitizers.
 
 PQLAB_FUZZ_SECONDS sets how long each is fed; PQLAB_FUZZ_SEED repeats or varies a run.
 """
@@ -36,6 +36,11 @@ def box(local):
         box.put("good-server.plan", probe.plan([probe.server_config(*one) for one in each], timeout_ms=5000))
         configs = [probe.client_config(*one) for one in each]
         box.put("good-client.plan", probe.plan(configs, [0, 1, 2, 0, 1, 2], address="127.0.0.1", timeout_ms=5000))
+        files = each[0][1]
+        box.put("web.pem", box.get(files.chain))
+        box.put("web.key", box.get(files.key))
+        web = {"port": 4440, "ca": files.ca, "name": files.name, "path": "/", "requests": 3}
+        box.put("web.plan", probe.plan([web], [0], address="127.0.0.1", timeout_ms=30_000))
         yield box
 
 
@@ -58,3 +63,7 @@ def test_the_server_outlives_mangled_input_and_never_calls_it_a_handshake(box):
     assert len(rows) == sent + len(good) and sent > 0
     assert {row["random"] for row in rows if "handshake_ns" in row} == {row["random"] for row in good}
     assert [row["resumed"] for row in good] == [0, 0, 0, 1, 1, 1]
+
+
+def test_responses_count_in_any_pieces_and_never_when_one_is_missing(box):
+    assert set(fuzz(box, "responses")) == {"good: True", "mangled: False"}
