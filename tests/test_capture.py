@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import json
 import random
 import re
@@ -11,11 +12,10 @@ import numpy as np
 import pandas as pd
 import pcaps
 import pytest
+from capturing import Reader, connection, same, tshark
 
 import pqlab
 from pqlab import capture
-from pqlab.capture.analysis import examine
-from pqlab.capture.rows import tidy
 from pqlab.charts import packets as drawing
 from pqlab.charts import style
 from pqlab.errors import HostError, InputError, LabWarning
@@ -100,20 +100,7 @@ def box(local):
 
 @pytest.fixture(scope="module")
 def read(box, tmp_path_factory):
-    """pqlab.analyze on bytes, in one endpoint for all tests. A warning that no test expects is an error."""
-    folder = tmp_path_factory.mktemp("read")
-
-    def analyze(data, keys=None, warns=None):
-        (folder / "it's a $(file)").write_bytes(data)
-        (folder / "log").write_bytes(keys or b"")
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", LabWarning)
-            rows = tidy(examine(box, folder / "it's a $(file)", folder / "log" if keys else None))
-        said = " ".join(str(each.message) for each in caught if each.category is LabWarning)
-        assert re.search(warns, said) if warns else not said
-        return rows
-
-    return analyze
+    return Reader(box, tmp_path_factory.mktemp("read"))
 
 
 @pytest.fixture(scope="module")
@@ -134,17 +121,6 @@ def plain(read, both):
 @pytest.fixture(scope="module")
 def web(made, local):
     return pqlab.analyze(made / "web.pcapng", str(made / "web.keys"), host=local).set_axis(ORDER)
-
-
-def connection(packets, row):
-    return [(time, ip) for time, ip in packets if set(pcaps.ports(ip)) == {row.client_port, row.server_port}]
-
-
-def same(rows, expected, ignore=(), within=1e-9):
-    ignore = [name for name in rows if name.endswith(tuple(ignore))]
-    pd.testing.assert_frame_equal(
-        rows.drop(columns=ignore), expected.drop(columns=ignore), check_dtype=False, rtol=0, atol=within
-    )
 
 
 def test_published_captures_give_the_published_figures(shared, read):
@@ -193,18 +169,31 @@ def test_https_rows(web):
 
 
 def test_phases_agree_with_tshark_reading_the_file_itself(made, web, box):
-    box.put("whole", made / "web.pcapng")
-    box.put("whole.keys", made / "web.keys")
-    fields = ["frame.time_relative", "tcp.srcport", "tls.handshake.type", "http.request.method", "http.response.code"]
-    command = ["tshark", "-r", "whole", "-o", "tls.keylog_file:whole.keys", "-Y", "tcp.stream==0", "-T", "fields"]
-    command += ["-o", "tcp.reassemble_out_of_order:TRUE"]
-    text = box.run(command + [word for field in fields for word in ("-e", field)]).stdout
-    frames = pd.read_csv(io.StringIO(text), sep="\t", names=["at", "port", "messages", "method", "status"])
-    frames["at"] = 1000 * (frames["at"] - frames["at"][0])
+    fields = ["tcp.srcport", "tls.handshake.type", "http.request.method", "http.response.code"]
+    options = ["-Y", "tcp.stream==0", "-o", "tcp.reassemble_out_of_order:TRUE"]
+    frames = tshark(box, made / "web.pcapng", made / "web.keys", *fields, options=options)
+    frames = frames.set_axis(["at", "port", "messages", "method", "status"], axis="columns")
     row = web.loc["hybrid"]
-    finished = frames[(frames.port == row.client_port) & (frames.messages == "20")]
-    theirs = [part["at"].item() for part in (finished, frames[frames.method == "GET"], frames[frames.status == 200])]
+    finished = frames[(frames.port == str(row.client_port)) & (frames.messages == "20")]
+    parts = (finished, frames[frames.method == "GET"], frames[frames.status == "200"])
+    theirs = [part["at"].item() - frames["at"][0] for part in parts]
     assert [row[PHASES[:3]].sum(), row[PHASES[:4]].sum(), row.last_byte_ms] == pytest.approx(theirs, abs=1e-4)
+
+
+def test_openvpn_agrees_with_tshark_reading_the_file_itself(made, plain, box):
+    row = plain.iloc[8]
+    fields = ["udp.srcport", "udp.length", "openvpn.opcode", "tls.record.content_type"]
+    options = ["-d", f"udp.port=={row.server_port},openvpn", "-Y", f"udp.port=={row.server_port}"]
+    frames = tshark(box, made / "vpn.pcapng", "", *fields, options=options)
+    frames = frames.set_axis(["at", "port", "length", "opcode", "records"], axis="columns")
+    end = frames.index[frames.opcode == "0x09"][0]
+    client = frames[:end][frames.port[:end] == str(row.client_port)]
+    hello, switch = (
+        client["at"][client.opcode == "0x04"].iloc[0],
+        client["at"][client.records.str.contains("20")].item(),
+    )
+    assert [row.establish_ms, row.handshake_ms] == pytest.approx([frames["at"][end] - frames["at"][0], switch - hello])
+    assert (row.client_packets, row.client_bytes) == (len(client), (client.length.astype(int) - 8).sum())
 
 
 def test_without_keys_the_rest_is_empty(web, plain):
@@ -234,6 +223,13 @@ def later(packets, by, change=lambda ip: ip):
     return [(time + by, change(ip)) for time, ip in packets]
 
 
+def tunnelled(packets):
+    """Each packet in the next kind of tunnel. Large ones need two fragments of the outer packet."""
+    kinds = itertools.cycle(pcaps.TUNNELS.values())
+    outer = [(time, pcaps.with_id(next(kinds)(ip), number)) for number, (time, ip) in enumerate(packets)]
+    return [(time, part) for time, ip in outer for part in pcaps.fragments(ip, 1480)]
+
+
 SHAPES = {
     "gzip": lambda p: gzip.compress(pcaps.pcap(p), 1),
     "big-endian VLANs": lambda p: pcaps.pcap(p, order=">", vlans=2),
@@ -243,6 +239,8 @@ SHAPES = {
     "both sides of a NAT": lambda p: pcaps.pcapng([(1, p), (1, later(p, 50_000, pcaps.translated))]),
     "two sections": lambda p: pcaps.pcapng([(1, p[:40])]) + pcaps.pcapng([(101, p[40:])], ">"),
     "shuffled": lambda p: pcaps.pcap(random.Random(1).sample(p, len(p))),
+    "every kind of tunnel": lambda p: pcaps.pcap(tunnelled(p)),
+    "unusual links": lambda p: pcaps.pcapng([(link, p[at::5]) for at, link in enumerate((9, 104, 127, 239, "tags"))]),
     "ICMP errors": lambda p: pcaps.pcap(later(p, -1000, pcaps.icmp_error) + p),
 }
 
@@ -362,6 +360,35 @@ def test_key_logs_as_users_save_them(read, both, web, keys):
     same(read(pcaps.pcapng([(1, packets)], secrets=keys)).set_axis(ORDER), web)
     some = read(pcaps.pcap(packets), "\n".join(lines[:6]).encode(), warns="does not match 5 of the 6")
     assert list(some["total_ms"].notna()) == [True] + [False] * 7
+
+
+def test_a_key_log_with_some_of_a_connections_secrets_is_named(read, both, web, keys):
+    packets = pcaps.pcap(connection(both, web.loc["hybrid"]) + connection(both, web.loc["absent"]))
+    lines = keys.splitlines(keepends=True)
+    for missing in (b"_TRAFFIC_SECRET_0", b"CLIENT_HANDSHAKE"):
+        log = b"".join(line for line in lines if missing not in line)
+        rows = read(packets, log, warns="only some of the secrets of 2 connections")
+        assert list(rows["handshake_ms"]) == list(web.handshake_ms[["hybrid", "absent"]])
+        assert not rows["decrypted"].any()
+
+
+def test_openvpn_clients_may_start_their_replay_counter_anywhere(read, both, plain):
+    (time, reset), *rest = connection(both, plain.iloc[11])
+    flagged = reset[:37] + b"\x0a\1" + reset[39:]
+    wrapped = pcaps.with_payload(flagged, b"\x50" + pcaps.payload(flagged)[1:] + bytes(297) + (299).to_bytes(2))
+    for first in (flagged, wrapped):  # tls-crypt, and its version 2
+        row = read(pcaps.pcap([(time, first), *rest])).iloc[0]
+        assert (row.control_channel, row.establish_ms) == ("tls-crypt", plain.establish_ms[11])
+
+
+@pytest.mark.parametrize("call", ["analyze", "inspect"])
+def test_reading_a_capture_takes_the_measuring_lock(made, local, monkeypatch, call):
+    def busy():
+        raise TimeoutError
+
+    monkeypatch.setattr(local, "exclusive", busy)
+    with pytest.raises(TimeoutError):
+        getattr(capture, call)(made / "web.pcapng", host=local)
 
 
 def test_many_pieces_give_the_same_rows(made, box):

@@ -86,7 +86,7 @@ def about_packets(report: Report) -> list[str]:
 def about_keys(rows: pd.DataFrame, report: Report, path: Path, keys: Path | None) -> list[str]:
     """Raises InputError for a key log that is of no use."""
     notes = []
-    if partly := int(rows["partly_decrypted"].sum()):
+    if partly := int((rows["partly_decrypted"] & rows["status"].eq("ok")).sum()):
         notes.append(
             f"The key log{f' {keys.name}' if keys else ''} has only some of the secrets of "
             f"{_counted(partly, 'connection')}, so columns such as total_ms may be empty, and `decrypted` is False. "

@@ -292,7 +292,7 @@ def _udp(flows: Flows, flow: Flow) -> Iterator[Connection | Quic | Stray | Skipp
     yield from sorter.open
     if current:
         yield current
-    if unknown and (unknown.reason == Skipped.MIDWAY or not (current or sorter.open)):
+    if unknown and not sorter.open and (unknown.reason == Skipped.MIDWAY or not current):
         yield unknown.verdict()
 
 

@@ -169,6 +169,11 @@ class Quic(Traffic):
             self.retried = True
             self._start_again(header)
 
+    @property
+    def unread(self) -> bool:
+        """Its version is unknown, and no server said so."""
+        return not known(self.opening.version) and not self.offered_version
+
     def awaits(self, header: Header) -> bool:
         """Whether this is the client's answer to Version Negotiation."""
         another = header.kind == INITIAL and header.version != self.opening.version
@@ -224,19 +229,23 @@ class Sorter:
         if owner := self._by_id.get((packet.side, header.target)):
             return owner
         recent = self._recent
-        plausible = known(header.version) or (packet.length >= SMALLEST_OPENING and len(header.target) >= 8)
-        if header.kind != INITIAL or not plausible:
+        if header.kind != INITIAL or not self._may_open(packet, header):
             return self._by_id.get((1 - packet.side, header.source), recent)
         if recent and self._continues(recent, packet, header):
             return recent
         self.open.append(Quic(self.flow, packet, header))
         return self.open[-1]
 
+    def _may_open(self, packet: Packet, header: Header) -> bool:
+        """Much that is not QUIC passes for an unknown version of it, so one such guess at a time is enough."""
+        if known(header.version):
+            return bool(header.target)
+        guessing = self._recent is not None and self._recent.unread
+        return packet.length >= SMALLEST_OPENING and len(header.target) >= 8 and not guessing
+
     @staticmethod
     def _continues(recent: Quic, packet: Packet, initial: Header) -> bool:
         """An Initial to an unknown id opens a connection, unless it has a reason not to."""
-        if packet.side != recent.client:
-            return not initial.target  # to a client that goes without an id
         unanswered = not recent.packets[SERVER] and packet.time - recent.last < 900 * MS  # or the answer is unseen
         return recent.awaits(initial) or (unanswered and initial.source == recent.opening.source)
 

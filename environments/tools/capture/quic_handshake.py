@@ -1,7 +1,7 @@
 """The row of a QUIC connection, from tshark's fields. Initial packets open without keys."""
 
 from capture.flows import MS
-from capture.quic import EARLY, HANDSHAKE, INITIAL, SHORT, VERSION_2, Datagram, Quic, known
+from capture.quic import EARLY, HANDSHAKE, INITIAL, SHORT, VERSION_2, Datagram, Quic
 from capture.tls import ALERTS, PRE_SHARED_KEY, RETRY_RANDOM, SUITES, cipher_name, share_columns
 from capture.traffic import CLIENT, ONE_WAY, SERVER, SIDES, Row, Skipped, each_side, ms
 from capture.tshark import numbers
@@ -35,8 +35,9 @@ def skipped(quic: Quic) -> Skipped | None:
     if quic.offered_version or quic.retried or any(each.inside.frames for each in _sent(quic, CLIENT)):
         return None
     version = quic.opening.version
-    if not known(version):
-        return Skipped.QUIC_VERSION if quic.packets[SERVER] and quic.ids[CLIENT] else Skipped.OTHER
+    if quic.unread:
+        echoed = any(each.header and each.header.version == version for each in _sent(quic, SERVER))
+        return Skipped.QUIC_VERSION if echoed or version.to_bytes(4)[:2] in (b"Q0", b"T0") else Skipped.OTHER
     if quic.snapped:
         return Skipped.SNAPPED
     if 0xFF000000 <= version < 0xFF000015:  # tshark reads drafts from the 21st on
@@ -53,15 +54,12 @@ def row(quic: Quic, secrets: bytes) -> Row:
     """`secrets` are this connection's lines of the key log."""
     found = quic.columns() | each_side("datagrams", quic.seen) | _hellos(quic)
     opened = bool(_with(quic, SERVER, FINISHED) or _with(quic, CLIENT, FINISHED))
-    partly = opened and secrets.count(b"_TRAFFIC_SECRET_0 ") < 2
-    versions = [each.header.version for each in quic.datagrams if each.header and each.header.kind == HANDSHAKE]
+    versions = [each.header.version for each in quic.datagrams if each.header and each.header.version]
     found |= {
         "layer": quic.layer,
         "session": quic.session.hex(),
         "random": random(quic).hex(),
-        "decrypted": opened and not partly,
-        "partly_decrypted": partly,
-        "quic_version": _version_name(versions[0] if versions else quic.opening.version),
+        "quic_version": _version_name(versions[-1]),
         "version_negotiation": quic.negotiated,
         "retry": quic.retried,
         "early_data": any(EARLY in each.kinds for each in _sent(quic, CLIENT)),
@@ -69,6 +67,8 @@ def row(quic: Quic, secrets: bytes) -> Row:
     }
     finished = _finished(quic, found, opened)
     found["status"], found["error"] = _verdict(quic, found, finished)
+    found["partly_decrypted"] = opened and finished is not None and secrets.count(b"_TRAFFIC_SECRET_0 ") < 2
+    found["decrypted"] = opened and not found["partly_decrypted"]
     if finished:
         before = quic.datagrams[: quic.datagrams.index(finished) + 1]
         sizes = [sum(each.packet.length for each in before if each.sender == side) for side in (CLIENT, SERVER)]
@@ -171,14 +171,16 @@ def _close(datagrams: list[Datagram]) -> Datagram | None:
 
 
 def close_reason(datagram: Datagram) -> str:
-    code = next(iter(numbers(datagram.inside.error)), None)
+    codes, reason = numbers(datagram.inside.error), datagram.inside.reason
+    reason = reason[: len(reason) // max(len(codes), 1)]  # it is repeated in each coalesced packet
+    code = next(iter(codes), None)
     if code is None:
         words = "by the application"
     elif code in TLS_ALERTS:
         words = f"TLS alert: {ALERTS.get(code & 0xFF, code & 0xFF)}"
     else:
         words = ERRORS.get(code, f"error {code:#x}")
-    return f"{words} ({datagram.inside.reason:.200})" if datagram.inside.reason else words
+    return f"{words} ({reason:.200})" if reason else words
 
 
 def _verdict(quic: Quic, found: Row, finished: Datagram | None) -> tuple[str, str]:
@@ -217,7 +219,7 @@ class Flights:
 
     def __init__(self, quic: Quic, finished: Datagram) -> None:
         self.count = 0
-        self.unvalidated = (0, 0)  # what the server had received, and sent, when it last sent to an unproven address
+        self.unvalidated = (0, 0)  # what the server had received, and sent, by the end of its first flight
         end = quic.datagrams.index(finished)
         self._received = self._sent = self._allowance = 0
         self._proven = self._limited = False
@@ -255,7 +257,7 @@ class Flights:
             self.count += 1
             self._began, self._answer = datagram.time, None
             self._allowance, self._limited = self._received, not self._proven
-        if self._limited:
+        if self._limited and self.count == 1:
             self.unvalidated = self._allowance, self._sent
         self._previous = datagram.time
 

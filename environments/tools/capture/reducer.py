@@ -48,7 +48,7 @@ class Reducer:
         self._stem = scratch / "piece"
         self._paths = Paths(scratch / "quic")
         self._tls, self._ssh, self._quic = Batch[Connection](), Batch[Connection](), Batch[Quic]()
-        self._quic_ids: set[bytes] = set()
+        self._copies: dict[Quic, Quic] = {}  # second sightings, and the first
         self._running: Piece | None = None
         self._reading: list[Connection] | list[Quic] = []
         self._read: list[Connection | Quic] = []
@@ -59,9 +59,13 @@ class Reducer:
             for found in connections(self.flows, flow):
                 self._sort(found)
                 yield from self._ready()
-        for start in (self._start_tls, self._start_ssh, self._start_quic, self._finish):
-            start()
+        self._start_tls()
+        self._start_ssh()
+        while self._quic.members:
+            self._start_quic()
             yield from self._ready()
+        self._finish()
+        yield from self._ready()
         yield from self._paths.rows()
         self.skipped.update(self._paths.unclaimed())
 
@@ -70,10 +74,9 @@ class Reducer:
             self.skipped[found] += 1
         elif isinstance(found, Stray):
             self._paths.add_stray(found)
+        elif isinstance(found, Quic) and found.unread:
+            self._read.append(found)
         elif isinstance(found, Quic):
-            if found.opening.target in self._quic_ids:  # tshark would take a second sighting for a repetition
-                self._start_quic()
-            self._quic_ids.add(found.opening.target)
             if self._quic.add(found, sum(found.kept), len(found.datagrams)):
                 self._start_quic()
         elif found.ssh:
@@ -102,8 +105,11 @@ class Reducer:
         if self._running:
             self._running.finish()
             self.pieces += 1
-            self._read += self._reading
-        self._running, self._reading = None, []
+        for copy, original in self._copies.items():
+            for datagram, read in zip(copy.datagrams, original.datagrams, strict=True):
+                datagram.inside = read.inside
+        self._read += [*self._reading, *self._copies]
+        self._running, self._reading, self._copies = None, [], {}
 
     def _start_tls(self) -> None:
         if batch := self._tls.take():
@@ -116,10 +122,19 @@ class Reducer:
             self._running, self._reading = read_ssh(batch, self._stem), batch
 
     def _start_quic(self) -> None:
-        self._quic_ids.clear()
-        if batch := self._quic.take():
-            self._finish()
-            self._running, self._reading = read_quic(batch, self.keys, self._stem), batch
+        """tshark takes connections that begin with the same id for one, so a piece has only the first of them."""
+        self._finish()
+        first: dict[bytes, Quic] = {}
+        batch = []
+        for each in self._quic.take():
+            original = first.setdefault(each.opening.target, each)
+            if original is each:
+                batch.append(each)
+            elif [datagram.data for datagram in each.datagrams] == [datagram.data for datagram in original.datagrams]:
+                self._copies[each] = original
+            else:
+                self._quic.add(each, sum(each.kept), len(each.datagrams))
+        self._running, self._reading = read_quic(batch, self.keys, self._stem), batch
 
 
 def read_tls(batch: list[Connection], keys: Keys, stem: Path) -> Piece:
