@@ -15,7 +15,7 @@ from pqlab.analysis import profiles, timeline, unseen
 from pqlab.analysis.profiles import Key, Profile, link_of
 from pqlab.common.arguments import count, listed
 from pqlab.errors import InputError
-from pqlab.stats import arms
+from pqlab.stats import arms, bootstrap
 
 __all__ = ["PARTS", "WAKING", "Key", "Model", "Profile", "errors", "fit", "link_of", "machines"]
 
@@ -55,7 +55,7 @@ def _metric(key: Key, metric: str | None) -> str:
 
 
 def _times(rows: pd.DataFrame, metric: str) -> np.ndarray:
-    return arms.numbers(rows.loc[rows["status"] == "ok", metric])
+    return arms.numbers(rows[metric])[rows["status"].eq("ok").to_numpy(bool)]
 
 
 class Model:
@@ -72,6 +72,7 @@ class Model:
         if not self._inputs:
             raise InputError("The model needs handshakes on an ideal link, best traced: pqlab.tls(..., traced=True).")
         self._rows = {key: rows for key, rows in ideal.items() if key.traced in self._inputs}
+        self._measured: dict[tuple[Key, str, str], tuple[float, float, float]] = {}
         self._profiles: dict[tuple[Key, str | None], Profile] = {}
 
         gaps = []
@@ -92,6 +93,19 @@ class Model:
     def rows(self, key: Key) -> pd.DataFrame:
         """The attempts of a fitted configuration on the ideal link."""
         return self._rows[key]
+
+    def measured(self, key: Key, metric: str, statistic: str) -> tuple[float, float, float]:
+        """A statistic of those attempts that were ok, and its 95% interval. Too few rounds leave that no width."""
+        if (key, metric, statistic) not in self._measured:
+            rows = self._rows[key]
+            values = np.where(rows["status"] == "ok", arms.numbers(rows[metric]), np.nan)
+            order = np.argsort(values)[: np.isfinite(values).sum()]
+            rounds = pd.factorize(rows["measurement"])[0] * len(rows) + pd.factorize(rows["round"])[0]
+            arm = arms.Arm({}, {}, values[order], rounds[order], np.zeros(len(order), bool), "")
+            found, *ends = bootstrap.interval(arm, bootstrap.resample(arm)[0], bootstrap.probability(statistic), 0.95)
+            low, high = (found.value if math.isnan(end) else end for end in ends)
+            self._measured[key, metric, statistic] = found.value, low, high
+        return self._measured[key, metric, statistic]
 
     def woken_ms(self, link: links.Link) -> float:
         """What a connection on this link pays for processors that slept, and for the link's emulator."""
@@ -163,7 +177,7 @@ class Model:
 
         `metric="last_byte_ms"` gives that of the HTTPS ones. `body_bytes` asks about other sizes than were fitted.
         """
-        q, keys = stats.bootstrap.probability(statistic), self.keys
+        q, keys = bootstrap.probability(statistic), self.keys
         if metric or body_bytes is not None:
             keys = [key for key in keys if key.layer == "https"]
             if not keys:

@@ -1,5 +1,7 @@
 """What the model knows of one configuration, and how it reads that from samples."""
 
+import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -15,6 +17,9 @@ from pqlab.errors import InputError
 from pqlab.stats import arms
 
 _CHANGE_CIPHER_SPEC_BYTES = 6
+_SERVER_MESSAGES = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
+_OPENSSL_QUIC_IN_FLIGHT = 14  # datagrams: its buffer for handshake data holds 16 KiB
+_NAGLE_TURNS = 2  # OpenSSH waits for these beyond what the protocol needs
 # Settings that say how a configuration was measured, and not what it is.
 INCIDENTAL = ("run", "traced", "rate_per_s", "overlapped", "timeout_ms")
 # By column: the one value that the model knows, and what any other means.
@@ -76,10 +81,13 @@ class Profile:
 
     def computing_ms(self, played: Timeline) -> np.ndarray:
         """Draws of the part that is not the link's doing."""
+        return played.parts @ (timeline.CRYPTO + timeline.CPU) + self.unexplained_ms + self._shuffled_spread_ms
+
+    @functools.cached_property
+    def _shuffled_spread_ms(self) -> np.ndarray:
         known = np.sort(self.spread_ms)
         spread = np.interp(np.linspace(0, len(known) - 1, timeline.DRAWS), np.arange(len(known)), known)
-        steady_ms = played.parts @ (timeline.CRYPTO + timeline.CPU) + self.unexplained_ms
-        return steady_ms + np.random.default_rng(0).permutation(spread)
+        return np.random.default_rng(0).permutation(spread)
 
     def ideal_ms(self, layer: str) -> float:
         return float(self.play(layer, links.Link()).parts.sum() + self.unexplained_ms)
@@ -98,6 +106,7 @@ def connections(samples: pd.DataFrame) -> Iterator[tuple[Key, pd.DataFrame]]:
         arms.require(samples, column)
     rows = samples[samples["layer"].isin(timeline.LAYERS)]
     rows = rows.drop(columns=rows.filter(regex="_step_|_count$").columns).copy()  # narrow frames split faster
+    _refuse_unmodelled(rows[rows["status"] == "ok"])
     known = schema.settings(columns=results.columns(samples))
     pool = [name for name in known if name in (*INCIDENTAL, *schema.settings("machine"))]
     seen: dict[tuple[Key, str], arms.Arm] = {}
@@ -107,7 +116,6 @@ def connections(samples: pd.DataFrame) -> Iterator[tuple[Key, pd.DataFrame]]:
         other = seen.setdefault((key, arm.settings["link"]), arm)
         if other is not arm:
             refuse_unlike(key, arm.settings, other.settings)
-        _refuse_unmodelled(part[part["status"] == "ok"])
         yield key, part
 
 
@@ -126,8 +134,8 @@ def refuse_unlike(key: Key, one: Mapping[str, Any], other: Mapping[str, Any]) ->
 def settings_of(rows: pd.DataFrame) -> dict[str, Any]:
     """What the rows of one configuration have in common, their link and machine apart."""
     left_out = (*INCIDENTAL, *schema.settings("link", "machine"))
-    first = rows[rows["status"] == "ok"].iloc[0]
-    return {name: first[name] for name in schema.settings() if name in rows and name not in left_out}
+    first = rows.iloc[rows["status"].eq("ok").argmax()].to_dict()
+    return {name: first[name] for name in schema.settings() if name in first and name not in left_out}
 
 
 def _refuse_unmodelled(done: pd.DataFrame) -> None:
@@ -149,16 +157,18 @@ def link_of(rows: pd.DataFrame) -> links.Link:
 
 def inputs(key: Key, rows: pd.DataFrame) -> pd.Series:
     """The medians that describe a handshake: of the traced attempts, if there are any."""
-    rows = rows[rows["status"].eq("ok")]
-    if (traced := arms.flag(rows, "traced")).any():
-        rows = rows[traced]
-    values = rows.filter(regex=r"^(client|server)_(op_.*_ms|.*bytes)$|round_trips$")
-    values = values.astype(float).dropna(axis=1, how="all")
+    used = rows["status"].eq("ok").to_numpy(bool)
+    if (traced := used & arms.flag(rows, "traced")).any():
+        used = traced
+    wanted = rows.filter(regex=r"^(client|server)_(op_.*_ms|cpu_ms|.*bytes)$|round_trips$")
+    table = wanted.to_numpy(float, na_value=np.nan)[used]
+    values = {name: column for name, column in zip(wanted, table.T, strict=True) if not np.isnan(column).all()}
     for side in schema.SIDES if key.layer != "ssh" else ():
-        if f"{side}_cpu_ms" not in rows or rows[f"{side}_cpu_ms"].isna().all():
+        if f"{side}_cpu_ms" not in values:
             raise InputError("The model needs the CPU time of both sides. Measure with the default server, the probe.")
-        values[f"{side}_other_ms"] = rows[f"{side}_cpu_ms"] - values.filter(like=f"{side}_op_").sum(axis=1)
-    return values.median()
+        operations = [column for name, column in values.items() if name.startswith(f"{side}_op_")]
+        values[f"{side}_other_ms"] = values.pop(f"{side}_cpu_ms") - np.nansum(operations, axis=0)
+    return pd.Series(np.nanmedian(list(values.values()), axis=1), list(values))
 
 
 def is_traced(values: pd.Series) -> bool:
@@ -169,17 +179,24 @@ def handshake(key: Key, values: pd.Series) -> Handshake:
     """From message sizes, CPU times and operation times, named as in the rows."""
     if key.layer == "ssh":
         sizes = Message(values["client_bytes"]), (Message(values["server_bytes"]),)
-        return Handshake(*sizes, (), (0, 0), turns=round(values["total_round_trips"]))
+        return Handshake(*sizes, (), (0, 0), turns=round(values["total_round_trips"]) + _NAGLE_TURNS)
     other_cpu_ms = values["client_other_ms"], values["server_other_ms"]
     if is_traced(values):
         return _by_message(values, other_cpu_ms)
     if key.layer == "quic":
-        hello_bytes = timeline.initial_bytes(values["client_hello_bytes"])
-        reply = (Message(values["server_bytes"]),)
-        return Handshake(Message(hello_bytes), reply, (), other_cpu_ms, retry=key.retry)
+        return _over_quic(key, values, other_cpu_ms)
     hello = Message(record_bytes(values["client_hello_bytes"], sealed=False))
     finish = Message(values["client_bytes"] - hello.size_bytes)
     return Handshake(hello, (Message(values["server_bytes"]),), (finish,), other_cpu_ms)
+
+
+def _over_quic(key: Key, values: pd.Series, other_cpu_ms: tuple[float, float]) -> Handshake:
+    hello = Message(timeline.datagram_bytes(values["client_hello_bytes"], padded=True))
+    reply_bytes = values["server_bytes"]  # with its acknowledgements, so only where the peer gives no more
+    if "server_certificate_bytes" in values or key.resumed:
+        reply_bytes = timeline.datagram_bytes(sum(values.get(f"server_{name}_bytes", 0) for name in _SERVER_MESSAGES))
+    most = _OPENSSL_QUIC_IN_FLIGHT if key.server_stack == "openssl" else math.inf
+    return Handshake(hello, (Message(reply_bytes),), (), other_cpu_ms, retry=key.retry, most_in_flight=most)
 
 
 def _by_message(values: pd.Series, other_cpu_ms: tuple[float, float]) -> Handshake:

@@ -28,7 +28,8 @@ _VPN_WINDOW, _VPN_PAYLOAD_BYTES, _VPN_FRAME_BYTES, _VPN_KEY_BYTES = 6, 1184, 80,
 # RFC 9000 and RFC 9002: the datagram that every path carries, the first window, and the limit before validation.
 _QUIC_PAYLOAD_BYTES, _QUIC_WINDOW, _QUIC_AMPLIFICATION = 1200, 10, 3
 _QUIC_FRAME_BYTES = 28 + ETHERNET_HEADER_BYTES
-_QUIC_INITIAL_OVERHEAD_BYTES, _QUIC_ACK_BYTES, _QUIC_RETRY_BYTES = 50, 50, 250
+_QUIC_HELD_BYTES = 1160  # of TLS messages in a datagram
+_QUIC_ACK_BYTES, _QUIC_RETRY_BYTES = 50, 250
 _QUIC_FIRST_TIMER_MS = 1000  # until a round trip has been measured
 _SYN_TIMER_MS, _LEAST_TIMER_MS, _VPN_TIMER_MS = 1000, 200, 2000
 _MOST_RETRIES = 6
@@ -50,6 +51,7 @@ class Handshake:
     finish: tuple[Message, ...]
     other_cpu_ms: tuple[float, float]  # of the client and of the server
     retry: bool = False  # QUIC's server checks the client's address first
+    most_in_flight: float = math.inf  # packets that the server's library leaves unacknowledged, whatever its window
     turns: int = 0  # SSH's round trips. `hello` and `reply` are then all that each side sends
 
     @property
@@ -63,9 +65,10 @@ def record_bytes(size_bytes: float, *, sealed: bool) -> float:
     return size_bytes + math.ceil(size_bytes / _RECORD_BYTES) * (22 if sealed else 5)
 
 
-def initial_bytes(hello_bytes: float) -> float:
-    """QUIC's first flight: a ClientHello in padded datagrams."""
-    return math.ceil(hello_bytes / (_QUIC_PAYLOAD_BYTES - _QUIC_INITIAL_OVERHEAD_BYTES)) * _QUIC_PAYLOAD_BYTES
+def datagram_bytes(size_bytes: float, *, padded: bool = False) -> float:
+    """TLS messages in QUIC's datagrams. Those of a ClientHello are padded."""
+    datagrams = size_bytes / _QUIC_HELD_BYTES
+    return _QUIC_PAYLOAD_BYTES * (math.ceil(datagrams) if padded else datagrams)
 
 
 def _later(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -119,16 +122,19 @@ class Timeline:
                 writes.append((written := made, self._clock[side]))
         return [*writes, (made, self._clock[side])]
 
-    def _flight(self, side: int, *messages: Message, delivered: bool = True, credit: float = math.inf) -> None:
+    def _flight(
+        self, side: int, *messages: Message, delivered: bool = True, credit: float = math.inf, most: float = math.inf
+    ) -> None:
         """One side sends these, as its window allows, and the other reads each when it is whole.
 
-        After `credit` packets it must hear from the other side, whatever its window.
+        After `credit` packets it must hear from the other side, whatever its window. At `most` so many are in flight.
         """
         writes, peer, vpn = self._writes(side, messages), 1 - side, self.layer == "vpn"
         if not delivered:
             return
         payload, header, ack_bytes = self._packets(side)
         window, total, sent = self._windows[side], writes[-1][0], 0.0
+        unused = int(credit) if credit < window else 0  # packets that leave the window unfilled do not widen it
         arrivals: list[tuple[float, np.ndarray]] = []
         acks: list[np.ndarray] = []
         while sent < total:
@@ -136,10 +142,12 @@ class Timeline:
             # Each write ends in a short segment, unless it has to wait for the window and is merged with the next.
             end = min(sent + payload, next(size for size, _ in writes if size > sent) if number < window else total)
             at = next(moment for size, moment in writes if size >= end)
-            if number >= window:  # an acknowledgement frees one packet; in slow start, two
-                at = _later(at, acks[(number - window) // (1 if vpn else 2)])
+            if number >= unused + window:  # an acknowledgement frees one packet; in slow start, two
+                at = _later(at, acks[unused + (number - unused - window) // (1 if vpn else 2)])
             if number >= credit:
                 at = _later(at, acks[0])
+            if number >= most:
+                at = _later(at, acks[number - int(most)])
             arrived = self._carry(side, at, end - sent + header, number % window + 1)
             arrivals.append((sent := end, _later(arrived, arrivals[-1][1]) if arrivals else arrived))
             acks.append(self._carry(peer, arrivals[-1][1], ack_bytes))
@@ -200,7 +208,7 @@ class Timeline:
         self._work(CLIENT, client_ms / 3)
         self._flight(CLIENT, handshake.hello)
         self._work(SERVER, server_ms)
-        self._flight(SERVER, *handshake.reply, credit=credit)
+        self._flight(SERVER, *handshake.reply, credit=credit, most=handshake.most_in_flight)
         self._work(CLIENT, 2 * client_ms / 3)
 
     def _fetch(self, handshake: Handshake, body_bytes: float, responses: int) -> None:
@@ -215,7 +223,7 @@ class Timeline:
 
     def _converse(self, handshake: Handshake) -> None:
         """SSH's turns after TCP's own, with each side's bytes spread evenly over them."""
-        turns = max(1, handshake.turns - 1)
+        turns = handshake.turns - 1
         for _ in range(turns):
             self._flight(CLIENT, Message(handshake.hello.size_bytes / turns))
             self._flight(SERVER, Message(handshake.reply[0].size_bytes / turns))
@@ -248,18 +256,22 @@ class Timeline:
                 first[:], then = timer_ms, 2 * timer_ms
             else:  # the tail loss probe
                 first[-1] = 2 * rtt_ms + 10
-            losses = np.minimum(np.log(_uniform(number, packets)) // math.log(chance), _MOST_RETRIES)
-            total += np.where(losses > 0, first + then * (2 ** (losses - 1) - 1), 0).max(axis=1)
+            luck = _uniform(number, packets)
+            hit = np.unique(np.flatnonzero(luck <= chance) // packets)
+            losses = np.minimum(np.log(luck[hit]) // math.log(chance), _MOST_RETRIES)
+            total[hit] += np.where(losses > 0, first + then * (2 ** (losses - 1) - 1), 0).max(axis=1)
         return total
 
     def jitter_ms(self) -> np.ndarray:
         """Seeded draws of what jitter adds or takes away, one crossing for each flight."""
         reach = np.array([self._ways[side].jitter_ms for side, _ in self.flights])
+        if not reach.any():
+            return np.zeros(DRAWS)
         draws = (2 * _uniform(1000, len(reach))[: DRAWS // 2] - 1) @ reach
         return np.concatenate([draws, -draws])
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=128)
 def _uniform(stream: int, columns: int) -> np.ndarray:
     """The same luck for every configuration, so that they differ only by their packets. Each column is stratified."""
     rng = np.random.default_rng(stream)

@@ -23,6 +23,10 @@ FAMILIES = {
     "ML-DSA": "#6a3d9a", "Dilithium": "#b294d1", "Falcon": "#e69f00", "SLH-DSA": "#117733", "SPHINCS+": "#66a61e",
     "MAYO": "#c9b400", "CROSS": "#cc6677", "UOV": "#44aa99", "SNOVA": "#332288", "other": "#7f9bb3",
 }
+_SSH_FAMILIES = {
+    "mlkem": "ML-KEM", "sntrup": "NTRU Prime", "curve25519": "ECDH", "ecdh-": "ECDH", "diffie-hellman": "FFDH",
+    "ssh-ed25519": "EdDSA", "ecdsa-": "ECDSA", "rsa-": "RSA",
+}
 # fmt: on
 _ACRONYMS = {word.lower(): word for word in ("CPU", "TCP", "TLS", "RTT", "MTU", "HTTP", "VPN", "SD", "IQR", "CV")}
 _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 4]]
@@ -71,7 +75,7 @@ def family(name: object) -> str:
         except InputError:
             continue
         return found if found in FAMILIES else "other"
-    return "other"
+    return next((found for start, found in _SSH_FAMILIES.items() if str(name).startswith(start)), "other")
 
 
 def families(table: pd.DataFrame) -> pd.Series:

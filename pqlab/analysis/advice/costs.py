@@ -5,18 +5,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pqlab import link as links
 from pqlab.analysis.advice.policy import LAYERS, Needs
 from pqlab.analysis.model import Key, Model, Profile
 from pqlab.analysis.timeline import CLIENT, SERVER, TRIP
 from pqlab.errors import InputError
-from pqlab.stats import arms, bootstrap
 
 ALLOWANCE = 0.1  # of the computing time, for the model's own error. The link's delay is known
 LOSS_FACTOR = 1.5  # the same for its loss term, which moves in steps
-_LEVEL = 0.95
 _LONG_RTT_MS = 10_000  # on a link this long, only the round trips count
 
 
@@ -81,14 +78,6 @@ def mixed(times: Mapping[bool, np.ndarray], needs: Needs) -> float:
     return float(np.quantile(values, needs.percentile / 100, weights=weights, method="inverted_cdf"))
 
 
-def _measured(rows: pd.DataFrame, metric: str, q: float | None) -> Range:
-    """The quantile `q`, or with None the mean, and its interval. Too few rounds leave it without width."""
-    done = rows.filter(["measurement", "cpu_model", "software", "round", metric])[rows["status"] == "ok"]
-    (arm,) = arms.split(done, metric)[1]
-    estimate, low, high = bootstrap.interval(arm, bootstrap.resample(arm)[0], q, _LEVEL)
-    return Range(estimate.value, *(estimate.value if math.isnan(end) else end for end in (low, high)))
-
-
 def _weighted(parts: Mapping[bool, Range], needs: Needs, factor: float) -> Range:
     return Range(*(factor * sum(share * np.array(parts[each]) for each, share in needs.shares.items())))
 
@@ -108,7 +97,7 @@ def latency(
         mixed({each: draws[each] + computing[each] * (1 + side * ALLOWANCE) for each in keys}, needs)
         for side, draws in network.items()
     ]
-    medians = [_measured(fitted.rows(each), "total_ms", 0.5) for each in keys.values()]
+    medians = [Range(*fitted.measured(each, "total_ms", "median")) for each in keys.values()]
     noise = Range(0, min(each.low - each.value for each in medians), max(each.high - each.value for each in medians))
     return Latency(Range(*ends), noise, mixed(network[-1], needs))
 
@@ -135,7 +124,7 @@ def cores(fitted: Model, key: Key, needs: Needs, *, nginx: bool) -> Range:
         keys = {resumed: behind_nginx(each) for resumed, each in keys.items()}
         if not set(keys.values()) <= set(fitted.keys):
             return Range(math.nan, math.nan, math.nan)
-    cpu_ms = {resumed: _measured(fitted.rows(each), "server_cpu_ms", None) for resumed, each in keys.items()}
+    cpu_ms = {resumed: Range(*fitted.measured(each, "server_cpu_ms", "mean")) for resumed, each in keys.items()}
     return _weighted(cpu_ms, needs, needs.rate_per_s / 1000)
 
 

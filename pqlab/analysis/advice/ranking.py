@@ -15,6 +15,7 @@ from pqlab.stats import arms
 BASELINE = ("x25519", "ECDSA-P256")
 TIE = 0.1  # of the fastest allowed latency
 _IN_A_LABEL = ("profile", "stapled", "compression", "mutual", "send_root", "retry", "client_stack")
+_last: list[tuple[pd.DataFrame, model.Model]] = []
 
 
 def _chain(key: Key) -> str:
@@ -52,7 +53,17 @@ def rank(samples: pd.DataFrame, needs: Needs) -> pd.DataFrame:
 
     One allowed row is `chosen`, even if its `verdict` is that it misses the budget. No other row ever is.
     """
-    return ranked(model.fit(samples), needs)
+    return ranked(fit(samples), needs)
+
+
+def fit(samples: pd.DataFrame) -> model.Model:
+    """The model of a survey. The last is kept, since one survey is put many questions."""
+    for rows, fitted in _last:
+        if rows.equals(samples):
+            return fitted
+    fitted = model.fit(samples)
+    _last[:] = [(samples.copy(), fitted)]
+    return fitted
 
 
 def ranked(fitted: model.Model, needs: Needs) -> pd.DataFrame:

@@ -108,7 +108,7 @@ def cures(samples: pd.DataFrame, needs: Needs) -> pd.DataFrame:
 
     The table is empty if its chain fits the first window. A cure that does not apply has no figures.
     """
-    fitted = model.fit(samples)
+    fitted = ranking.fit(samples)
     table, rows = ranking.ranked(fitted, needs), []
     best = table[table["chosen"]].squeeze(axis=0)
     if table["chosen"].any() and best["round_trips"] > ranking.least_round_trips(best):
