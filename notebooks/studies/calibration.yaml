@@ -6,4 +6,4 @@ jobs:
     parameters:
       n: 100
     matrix:
-      topics: [startup, tls, primitives, findings, model, links, vpn, load, captures, storage, batch, overlap]
+      topics: [startup, tls, primitives, findings, model, links, vpn, load, captures, storage, batch, regressions, overlap]

@@ -1,4 +1,4 @@
-"""`pqlab run` and `pqlab report`."""
+"""`pqlab run`, `pqlab report` and `pqlab diff`."""
 
 import io
 import signal
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pqlab.common.arguments import number
 from pqlab.errors import LabError
 
 if TYPE_CHECKING:
@@ -50,16 +51,43 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's
         raise typer.Exit(1)
 
 
+def diff(
+    old: Annotated[Path, typer.Argument(help="The results folder of the earlier run.")],
+    new: Annotated[Path, typer.Argument(help="That of the later run.")],
+    fail_over: Annotated[
+        float | None, typer.Option(metavar="PCT", help="Exit with 1 if something is clearly slower, by more than this.")
+    ] = None,
+    spread: Annotated[
+        float | None, typer.Option(metavar="PCT", help="How much a median varies between runs.", show_default="3")
+    ] = None,
+) -> None:
+    """Show what changed between two runs of a study: versions and machine, then each configuration's median."""
+    from pqlab.batch import changes
+
+    spread_pct = changes.SPREAD_PCT if spread is None else number(spread, "--spread", 0, 100)
+    over_pct = None if fail_over is None else number(fail_over, "--fail-over", 0, 10_000)
+    found = changes.between(old, new, spread_pct)
+    print(changes.text(found, spread_pct))
+    if over_pct is None:
+        return
+    for row in (worse := changes.regressions(found.table, over_pct)).itertuples():
+        print(f"Regression: {row.job}: {row.configuration}: {row.verdict}", file=sys.stderr)
+    if len(worse):
+        raise typer.Exit(1)
+    if found.table["ratio_low"].isna().all():
+        raise LabError("No configuration has an interval, so --fail-over could find nothing. Measure more rounds.")
+
+
 def _execute(study: "Study", out: Path | None, scheduler: str | None) -> bool:
     from pqlab.batch import runner
     from pqlab.batch.display import say
 
-    def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_IGN)  # a closing terminal hangs up twice, and the clean-up must go on
+    def stop(name: int, _: object) -> None:
+        signal.signal(name, signal.SIG_IGN)  # a closing terminal hangs up twice, and the clean-up must go on
         raise KeyboardInterrupt
 
-    heeded = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, stop) for number in heeded}
+    heeded = [name for name in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(name) != signal.SIG_IGN]
+    before = {name: signal.signal(name, stop) for name in heeded}
     try:
         with runner.run(study, out, scheduler) as outcome:
             if not (complete := _report(outcome)):
@@ -75,8 +103,8 @@ def _execute(study: "Study", out: Path | None, scheduler: str | None) -> bool:
             "Mend that, or choose another folder with --out. Finished jobs are kept, and the same command resumes."
         ) from None
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for name, handler in before.items():
+            signal.signal(name, handler)
 
 
 def _report(outcome: "Outcome") -> bool:
