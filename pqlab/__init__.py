@@ -15,6 +15,7 @@ _HOMES = {
     "interop": "layers.interop",
     "mix": "analysis.clients",
     "analyze": "capture",
+    "scan": "scanner.survey",
     "Link": "link",
     "load": "results",
     "save": "results",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from pqlab.results import load as load
     from pqlab.results import save as save
     from pqlab.results import to_csv as to_csv
+    from pqlab.scanner.survey import scan as scan
     from pqlab.stats import compare as compare
     from pqlab.stats import summarize as summarize
 else:

@@ -12,17 +12,21 @@ import typer
 
 import pqlab
 from pqlab import hosts
-from pqlab.batch.command import run
+from pqlab.batch.command import diff, report, run
 from pqlab.capture.command import analyze
 from pqlab.common import paths
 from pqlab.errors import InputError, LabError
 from pqlab.hosts import transfer
 from pqlab.hosts.shell import run as run_in_toolbox
+from pqlab.scanner.command import scan
 
 app = typer.Typer(help=pqlab.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 toolbox = typer.Typer(help="Build the toolbox, or move it between machines.", no_args_is_help=True)
 app.add_typer(toolbox, name="toolbox")
 app.command()(run)
+app.command()(report)
+app.command()(diff)
+app.command()(scan)
 app.command()(analyze)
 
 HostName = Annotated[str | None, typer.Option(help="docker, local, or a name in the hosts file.")]
