@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 import pqlab
 from pqlab import results
@@ -29,11 +31,17 @@ def release(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("number", NUMBERS)
-def test_a_notebook_and_its_solutions_run_on_the_recorded_data(release, number, tmp_path, monkeypatch):
-    """In this process and with no pictures drawn, which is ten times quicker than in a kernel."""
-    from IPython.core.interactiveshell import InteractiveShell
+@pytest.fixture
+def shell():
+    found = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    yield found
+    found.restore_sys_module_state()
+    InteractiveShell.clear_instance()
 
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_a_notebook_and_its_solutions_run_on_the_recorded_data(release, shell, number, tmp_path, monkeypatch):
+    """In this process and with no pictures drawn, which is ten times quicker than in a kernel."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
@@ -47,7 +55,6 @@ def test_a_notebook_and_its_solutions_run_on_the_recorded_data(release, number, 
             cells.append("".join(cell["source"]))
         if "parameters" in cell["metadata"].get("tags", []):
             cells.append("stored = 'recorded'")
-    shell = InteractiveShell(user_ns={})
     for cell in [*cells, (release / f"notebooks/solutions/{path.stem}.py").read_text()]:
         exec(shell.transform_cell(cell), shell.user_ns)
     assert found and not any(" nan" in text for text in found)
