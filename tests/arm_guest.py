@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import time
+import zlib
 from pathlib import Path
 
 from pqlab.common import paths
@@ -40,11 +41,10 @@ modprobe -a virtio_net tun
 busybox ip link set lo up
 busybox ip link set eth0 up
 busybox ip addr add 10.0.2.15/24 dev eth0
-dockerd --ip6tables=false &
-until [ -S /run/docker.sock ] && grep -q docker0 /proc/net/dev; do sleep 1; done
 /usr/sbin/sshd -e
-echo READY
-wait
+containerd &
+until [ -S /run/containerd/containerd.sock ]; do sleep 1; done
+dockerd --containerd /run/containerd/containerd.sock --ip6tables=false
 """,
 }
 
@@ -87,7 +87,7 @@ def _make(folder):
 @contextlib.contextmanager
 def running(work):
     """Yields an ssh config in which `pi` is the guest. It boots without IPv6, as hardened machines do."""
-    folder = paths.cache() / "test-engines" / "arm"
+    folder = paths.cache() / "test-engines" / f"arm-{zlib.crc32(repr([PACKAGES, FIRST_INIT, FILES]).encode()):x}"
     if not folder.exists():
         folder.parent.mkdir(exist_ok=True)
         with toolbox.making(folder) as partial:
@@ -114,7 +114,7 @@ def running(work):
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as qemu:
         try:
             deadline = time.monotonic() + 900
-            while not all(sign in console.read_text() for sign in ("READY", "API listen on")):
+            while "API listen on" not in console.read_text():
                 assert qemu.poll() is None and time.monotonic() < deadline, console.read_text()[-3000:]
                 time.sleep(2)
             try:

@@ -126,9 +126,7 @@ def on_another_machine(name, user, python, script):
         os.chown(folder, user, user)
     shutil.rmtree(home / "results", ignore_errors=True)
     settings = f"HOME=/home XDG_RUNTIME_DIR=/run/user/{user} PYTHONPYCACHEPREFIX=/home/pycache LANG=C.UTF-8"
-    settings += " STORAGE_DRIVER=overlay CONTAINERS_CONF=/home/containers.conf"
-    # As root, Podman raises this limit, which root in a sandbox may not.
-    (home / "containers.conf").write_text('[containers]\ndefault_ulimits = ["nproc=8192:8192"]\n')
+    settings += " STORAGE_DRIVER=overlay"
     prepare = f"""
         ! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified # crun refuses a mix of v1 and v2
         mount --make-rshared /; mount -t tmpfs none /run; ip link set lo up

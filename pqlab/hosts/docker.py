@@ -113,13 +113,16 @@ class DockerHost(Host):
         api = self.client.api
         ports = [tuple(port.split("/")) for port in settings.get("port_bindings", [])]
         create = {"ports": ports, "volumes": settings.pop("volumes", None)}
+        limits = {"nofile": 20_000}
+        if self.traits.podman and not self.traits.rootless:
+            limits["nproc"] = 8192  # or it asks for the kernel's maximum, which root in a sandbox is refused
         config = api.create_host_config(
             auto_remove=True,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges", *settings.pop("security_opt", [])],
             read_only=True,
             log_config={"type": "none"},
-            ulimits=[docker.types.Ulimit(name="nofile", soft=20_000, hard=20_000)],
+            ulimits=[docker.types.Ulimit(name=limit, soft=value, hard=value) for limit, value in limits.items()],
             **settings,
         )
         labels = {OWNER: owner.mark()}
