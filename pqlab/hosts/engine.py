@@ -151,7 +151,8 @@ class Traits:
     @classmethod
     def of(cls, address: str, info: dict[str, Any]) -> "Traits":
         options = " ".join(info.get("SecurityOptions") or [])
-        is_podman, rootless = "BuildahVersion" in info, "name=rootless" in options
+        is_podman = "BuildahVersion" in info
+        rootless = "name=rootless" in options or bool(info.get("Rootless"))  # Podman 4 says it only there
         kernel = _numbers(info["KernelVersion"])
         words = ["rootless" if rootless else "", "Podman" if is_podman else "Docker", info["ServerVersion"]]
         return cls(
