@@ -1,6 +1,8 @@
 # ruff: noqa: F821
-# %% 1. These cost one more round trip with TCP's usual initial window.
-print(sent[sent > 10 * 1448].round())
+# %% 1. More than ten costs a round trip, unless the server's `initcwnd` is raised.
+import math
+
+print((sent / 1448).map(math.ceil))
 
 # %% 2. Bytes average and rates do not: mix the bytes, then divide.
 down = samples.query("status == 'ok' and not warmup").pivot_table("server_bytes", "signature", "resumed")
@@ -12,3 +14,7 @@ chains = ["ML-DSA-44", "ML-DSA-44:SLH-DSA-SHA2-128f"]
 few = {"n": max(3, n // 4), "rounds": 5, "host": host, "seed": seed}
 cautious = book.measure("hash-based-root", pqlab.tls, "X25519MLKEM768", chains, **few)
 print(cautious.query("not warmup").groupby("signature")[["server_bytes", "client_cpu_ms", "server_cpu_ms"]].median())
+
+# %% 4. One more signature, and about 220 bytes around it.
+stapling = book.measure("stapled", pqlab.tls, **site, profile="web", stapled=[False, True], n=3, rounds=1)
+print(stapling.pivot_table("server_bytes", "signature", "stapled"))
