@@ -335,6 +335,14 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if risky else value
 
 
+def write_text(text: str, path: Location) -> None:
+    try:
+        _path(path).parent.mkdir(parents=True, exist_ok=True)
+        _path(path).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Make room, or name another file.") from error
+
+
 def to_csv(table: pd.DataFrame, path: Location) -> Path:
     """Write a table as CSV that is safe to open in a spreadsheet: text stays text, and numbers stay numbers."""
     if not isinstance(table, pd.DataFrame):

@@ -3,12 +3,12 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from drawing import drawn
 
 import pqlab
-from pqlab.analysis import published, replication
+from pqlab.analysis import replication
 from pqlab.analysis.replication import CLAIMS, INCONCLUSIVE, NOT_REPRODUCED, NOT_TESTABLE, REPRODUCED
 from pqlab.charts import replication as pictures
-from pqlab.charts import style
 from pqlab.errors import InputError, Unavailable
 from pqlab.layers import stopwatch
 from pqlab.notebook import retest
@@ -36,10 +36,11 @@ def test_each_paper_satisfies_its_own_claims():
     table = replication.judge({}).set_index("claim")
     assert ((table["true_from"] < table["published"]) & (table["published"] < table["true_to"])).all()
     assert set(table["verdict"]) == {NOT_TESTABLE}
-    assert all(sum(claim.study == study for claim in CLAIMS) >= 2 for study in published.SOURCES)
+    assert all(sum(claim.study == study for claim in CLAIMS) >= 2 for study in {claim.study for claim in CLAIMS})
     expected = {"R3": 29.62 / 3.11, "T2": 5683 / 7111, "T3": (102 / 46) / (22 / 11), "G2": 1.726 / 0.294}
     assert table.loc[list(expected), "published"].to_dict() == pytest.approx(expected)
-    assert style.spec(pictures.verdicts(table.reset_index()))["layer"]
+    points = drawn(pictures.verdicts(table.reset_index()), "published")
+    assert sorted(set(points["published"])) == pytest.approx(sorted(set(table["published"])))
 
 
 @pytest.mark.parametrize(

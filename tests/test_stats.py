@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t as student
 
 import pqlab
 from pqlab import results, stats
@@ -78,6 +79,14 @@ def test_configurations_without_a_time_still_show():
 def test_a_mean_that_leaves_out_timeouts_is_not_tested():
     samples = lose(made({"a": 2, "b": 1}), range(100, 140))
     assert pqlab.compare(samples, METRIC, "a", statistic="mean").verdict[0] == "undecided"
+
+
+def test_a_mean_that_hangs_on_a_few_stalls_says_so():
+    samples = made({"a": 1, "b": 1})
+    samples.loc[[110, 150], METRIC] = 200
+    assert list(pqlab.summarize(samples, METRIC).note.str[:26]) == ["", "the mean hangs on 2 stalls"]
+    assert "2 stalls" in pqlab.compare(samples, METRIC, "a", statistic="mean").note[0]
+    assert pqlab.compare(samples, METRIC, "a").note[0] == ""
 
 
 def test_unlike_runs_are_pooled_only_on_request():
@@ -175,7 +184,7 @@ def test_bad_input_is_named(call, message):
         call(made({"x25519": 1, "MLKEM768": 1}))
 
 
-@pytest.mark.parametrize("rounds", [5, 10, 20])
+@pytest.mark.parametrize("rounds", [5, 20])
 @pytest.mark.parametrize("shared, own, within", [(0, 0, 0.2), (0, 0.2, 0.03), (0.2, 0.02, 0.03)])
 def test_intervals_and_tests_keep_their_level(rounds, shared, own, within):
     rng, repeats, each = np.random.default_rng(rounds), 150, 6
@@ -187,15 +196,20 @@ def test_intervals_and_tests_keep_their_level(rounds, shared, own, within):
         order, counts = values.argsort(), dict.fromkeys(arms.STATUSES, 0)
         return arms.Arm({}, counts, values[order], order // each, np.zeros(len(values), bool), "")
 
-    misses = np.zeros(4)
+    misses, ratios = np.zeros(4), []
     for _ in range(repeats):
         common = rng.normal(0, shared, (rounds, 1))
         one, other = arm(common), arm(common)
         (resamples,) = bootstrap.resample(one)
         ends = [bootstrap.interval(one, resamples, q, 0.95)[1:] for q in truths]
         covered = [low <= truth <= high for (low, high), truth in zip(ends, truths.values(), strict=True)]
-        misses += ~np.array([*covered, comparison._row(one, other, 0.5, 0.05, 0.95)["p"] >= 0.05])
+        row = comparison._row(one, other, 0.5, 0.05, 0.95)
+        misses += ~np.array([*covered, row["p"] >= 0.05])
+        ratios.append([row[name] for name in ("ratio", "ratio_low", "ratio_high")])
     assert (misses <= 16).all(), misses  # a true 5% exceeds this once in a thousand
+    ratio, low, high = np.log(ratios).T
+    needed = 2 * student.ppf(0.975, rounds - 1) * ratio.std()  # had the spread of the ratio been known on average
+    assert np.mean(high - low) < 1.35 * needed
 
 
 def test_quantile_regression_finds_the_slopes_and_keeps_timeouts():

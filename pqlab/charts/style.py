@@ -8,8 +8,9 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from pqlab import algorithms, schema
+from pqlab import algorithms
 from pqlab.errors import InputError
+from pqlab.stats.labels import title as title
 
 WIDTH = 480
 ROW = 20  # pixels for each row of a chart that lists configurations
@@ -28,7 +29,6 @@ _SSH_FAMILIES = {
     "ssh-ed25519": "EdDSA", "ecdsa-": "ECDSA", "rsa-": "RSA",
 }
 # fmt: on
-_ACRONYMS = {word.lower(): word for word in ("CPU", "TCP", "TLS", "RTT", "MTU", "HTTP", "VPN", "SD", "IQR", "CV")}
 _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 4]]
 
 
@@ -54,17 +54,6 @@ def spec(chart: Any) -> dict[str, Any]:
     except alt.MaxRowsError:
         raise InputError("A chart may hold 5,000 rows. Aggregate first, with pqlab.summarize for instance.") from None
     return dict(json.loads(json.dumps(described), parse_constant=lambda _: None))
-
-
-def title(column: str) -> str:
-    """An axis title from a column's name: "client_cpu_ms" gives "Client CPU (ms)"."""
-    ending = next((ending for ending in schema.UNITS if column.endswith(f"_{ending}")), None)
-    if column in schema.COLUMNS:
-        words = schema.COLUMNS[column].label
-    else:
-        stem = column.removesuffix(f"_{ending}") if ending else column
-        words = " ".join(_ACRONYMS.get(word, word) for word in stem.split("_"))
-    return words[:1].upper() + words[1:] + (f" ({schema.UNITS[ending]})" if ending else "")
 
 
 def family(name: object) -> str:

@@ -23,6 +23,7 @@ __all__ = ["Arm", "cut_short", "flag", "label", "listed", "numbers", "provenance
 NAMES = schema.settings("name")
 CONFIGURATION = schema.settings()
 BLOCKS = 20  # rows without a `round` are cut into this many consecutive blocks
+_STALL, _ENOUGH_STALLS = 10, 20  # times the median; and how many it takes to know their rate
 _OPERATIONS = ("keygen", "encaps", "decaps", "sign", "verify")
 
 
@@ -247,6 +248,17 @@ def _in_order(found: list[Arm], shown: list[str]) -> list[Arm]:
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def rare_stalls(arm: Arm) -> list[str]:
+    """A note if the mean hangs on a few stalls: one more or less would move it further than its interval says."""
+    done = arm.completed
+    if len(done) < 2 or done[0] <= 0:
+        return []
+    stalls = done[done > _STALL * np.median(done)]
+    if len(stalls) < _ENOUGH_STALLS and stalls.sum() > done.sum() / 5:
+        return [f"the mean hangs on {counted(len(stalls), 'stall')}, so its interval may be too narrow"]
+    return []
 
 
 def omissions(arm: Arm) -> list[str]:

@@ -21,6 +21,7 @@ RESAMPLES = 2000
 MIN_ROUNDS = 3
 MAX_ROUNDS = 200  # more are merged with their neighbours
 GRID = 192
+_MOST_NARROWING = 0.75  # a median that jumps between two modes has a long reach and a small spread
 
 
 def check_level(level: float) -> None:
@@ -82,6 +83,7 @@ class Estimate:
     least: np.ndarray
     most: np.ndarray
     rounds: int
+    median: bool = False
 
 
 def quantile(arm: Arm, q: float) -> tuple[float, bool]:
@@ -127,7 +129,7 @@ def estimate(arm: Arm, resamples: Resamples, q: float | None, level: float) -> E
         most = np.full_like(most, np.inf)
     if q < 0.5 and (1 - q) ** n > (1 - level) / 2:
         least = np.full_like(least, 0 if arm.values[0] >= 0 else -np.inf)
-    return Estimate(value, bound, least, most, resamples.rounds)
+    return Estimate(value, bound, least, most, resamples.rounds, median=q == 0.5)
 
 
 def _excess(index: np.ndarray, q: float) -> np.ndarray:
@@ -161,9 +163,14 @@ class Spread:
 
     Percentile intervals are too narrow with few rounds. So each side's reach is turned into a standard error,
     corrected by sqrt(R / (R - 1)), and used with Student's t on R - 1 degrees of freedom.
+
+    That is too wide for a comparison of `medians`, since resampling few rounds exaggerates their reach. There the two
+    errors are narrowed in proportion, towards the root mean square of the resamples' distances.
     """
 
-    def __init__(self, value: float, least: np.ndarray, most: np.ndarray, rounds: int, level: float) -> None:
+    def __init__(
+        self, value: float, least: np.ndarray, most: np.ndarray, rounds: int, level: float, *, medians: bool = False
+    ) -> None:
         self.value, self.freedom, self.down, self.up, self.t = value, rounds - 1, math.nan, math.nan, math.nan
         least, most = least[~np.isnan(least)], most[~np.isnan(most)]
         if rounds < MIN_ROUNDS or not (len(least) and len(most) and math.isfinite(value)):
@@ -175,6 +182,10 @@ class Spread:
         # With few rounds a side can be short by chance, so it is raised towards the average of the two.
         floor = min((down + up) / 2, 2 * min(down, up) + (down + up) / rounds) if math.isfinite(down + up) else 0
         self.down, self.up = max(down, floor), max(up, floor)
+        if medians and 0 < self.down + self.up < math.inf:
+            spread = math.sqrt(np.mean((np.concatenate([least, most]) - value) ** 2))
+            narrowing = min(1.0, max(_MOST_NARROWING, 2 * spread / (self.down + self.up)))
+            self.down, self.up = narrowing * self.down, narrowing * self.up
         self.t = float(stdtrit(self.freedom, 1 - tail))
 
     @property
@@ -228,7 +239,9 @@ def ratio(above: Sequence[Estimate], below: Sequence[Estimate], level: float) ->
         least = sum(np.log(each.least) for each in above) - sum(np.log(each.most) for each in below)
         most = sum(np.log(each.most) for each in above) - sum(np.log(each.least) for each in below)
     rounds = min(each.rounds for each in (*above, *below))
-    return Ratio(value, bound, Spread(math.log(value), np.asarray(least), np.asarray(most), rounds, level))
+    medians = all(each.median for each in (*above, *below))
+    spread = Spread(math.log(value), np.asarray(least), np.asarray(most), rounds, level, medians=medians)
+    return Ratio(value, bound, spread)
 
 
 def interval(arm: Arm, resamples: Resamples, q: float | None, level: float) -> tuple[Estimate, float, float]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pqlab import algorithms, results, schema
 from pqlab.errors import InputError, LabWarning
-from pqlab.stats import arms, bootstrap
+from pqlab.stats import arms, bootstrap, display
 
 _INTERLEAVED = 0.75  # the least share of attempts in rounds that both sides have
 _COLUMNS = [
@@ -77,8 +77,8 @@ def compare(
         [table["verdict"].astype(object), "equivalent", "undecided", more],
         less,
     )
-    table.attrs = {"metric": metric, "by": keys, "level": level, "baseline": arms.label(wanted)}
-    return table
+    facts = {"metric": metric, "by": keys, "level": level, "baseline": arms.label(wanted), "statistic": statistic}
+    return display.described(table, found, **facts)
 
 
 def _travelling(compared: set[str], declared: Mapping[str, schema.Column]) -> set[str]:
@@ -208,6 +208,8 @@ def _row(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, l
         return row | {"note": "both fall among timeouts"}
     row |= _tests(one, other, margin, level, signed=min(arm.values[0], base.values[0]) < 0)
     notes = _notes(arm, base, row["rounds"], row["paired"])
+    if q is None:
+        notes += arms.rare_stalls(arm) or arms.rare_stalls(base)
     if q is None and (arm.censored.any() or base.censored.any()):
         row["p"] = row["p_equivalent"] = math.nan
         notes.insert(0, "not tested: the means leave out timeouts, so compare a quantile")
@@ -226,7 +228,8 @@ def _tests(
     """The difference and the ratio, and their tests. A quantity that can be negative has no ratio."""
     bound, rounds = bootstrap.direction([one], [other]), min(one.rounds, other.rounds)
     with np.errstate(invalid="ignore"):
-        test = bootstrap.Spread(one.value - other.value, one.least - other.most, one.most - other.least, rounds, level)
+        least, most = one.least - other.most, one.most - other.least
+        test = bootstrap.Spread(one.value - other.value, least, most, rounds, level, medians=one.median)
     found: dict[str, Any] = {"difference": test.value, "difference_bound": bound, "ratio_bound": bound}
     found["difference_low"], found["difference_high"] = test.interval
     if not signed and (ratio := bootstrap.ratio([one], [other], level)):

@@ -8,6 +8,19 @@ import pandas as pd
 
 from pqlab import schema
 
+_ACRONYMS = {word.lower(): word for word in ("CPU", "TCP", "TLS", "RTT", "MTU", "HTTP", "VPN", "SD", "IQR", "CV")}
+
+
+def title(column: str) -> str:
+    """A title from a column's name: "client_cpu_ms" gives "Client CPU (ms)"."""
+    ending = next((ending for ending in schema.UNITS if column.endswith(f"_{ending}")), None)
+    if column in schema.COLUMNS:
+        words = schema.COLUMNS[column].label
+    else:
+        stem = column.removesuffix(f"_{ending}") if ending else column
+        words = " ".join(_ACRONYMS.get(word, word) for word in stem.split("_"))
+    return words[:1].upper() + words[1:] + (f" ({schema.UNITS[ending]})" if ending else "")
+
 
 def _word(column: str, value: Any) -> str:
     if isinstance(value, bool | np.bool_):

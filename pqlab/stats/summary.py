@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pqlab.stats import arms, bootstrap
+from pqlab.stats import arms, bootstrap, display
 
 _COUNTS = ["attempts", "n", "failures", "timeouts", "unsupported", "timeout_pct", "rounds"]
 _SPREAD = [
@@ -41,8 +41,7 @@ def summarize(
     reported = [[name + part for part in ("", "_low", "_high", "_bound")] for name in quantiles]
     columns = [*keys, *_COUNTS, *reported[0], *_SPREAD, *(name for group in reported[1:] for name in group), "note"]
     table = pd.DataFrame([arm.key | _row(arm, quantiles, level) for arm in found], columns=columns)
-    table.attrs = {"metric": metric, "by": keys, "level": level}
-    return table
+    return display.described(table, found, metric=metric, by=keys, level=level)
 
 
 def _row(arm: arms.Arm, quantiles: dict[str, float | None], level: float) -> dict[str, Any]:
@@ -86,4 +85,4 @@ def _notes(arm: arms.Arm, bounds: list[str], rounds: int) -> list[str]:
         notes.append(", ".join(what) + (f": {arm.error}" if arm.error else ""))
     if len(arm.values) and rounds < bootstrap.MIN_ROUNDS:
         notes.append(f"intervals need {bootstrap.MIN_ROUNDS} rounds")
-    return notes + arms.omissions(arm)
+    return notes + arms.rare_stalls(arm) + arms.omissions(arm)

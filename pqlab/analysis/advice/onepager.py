@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from importlib import resources
-from pathlib import Path
 
 import jinja2
 import pandas as pd
@@ -12,7 +11,6 @@ from pqlab.analysis.advice import costs, policy, words
 from pqlab.analysis.advice.policy import Needs
 from pqlab.analysis.advice.programs import configuration
 from pqlab.analysis.advice.ranking import chosen
-from pqlab.errors import InputError
 
 _PROTECTION = {
     "today": "Traffic that is recorded now stays secret from a future quantum computer, for every client that supports "
@@ -98,9 +96,5 @@ def page(
         nginx=configuration(ranking, needs)["nginx"],
     )
     if path is not None:
-        try:
-            Path(path).expanduser().parent.mkdir(parents=True, exist_ok=True)
-            Path(path).expanduser().write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror or error}. Name another file.") from error
+        results.write_text(text, path)
     return text

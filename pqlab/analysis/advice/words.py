@@ -6,6 +6,8 @@ from pqlab.analysis.advice import policy
 from pqlab.analysis.advice.policy import Needs
 from pqlab.analysis.advice.ranking import TIE, least_round_trips
 
+_SHOWN_MS = 0.05  # a smaller saving would print as 0.0
+
 
 def ranged(row: pd.Series, name: str, unit: str, digits: str = ",.1f") -> str:
     """Such as "83.7 ms (82.9 to 84.6)". It is a modelled range, and so is not called a 95% interval."""
@@ -81,7 +83,7 @@ def explain(ranking: pd.DataFrame, needs: Needs) -> list[str]:
             f"{first.label} is allowed too, and {best.latency_ms - first.latency_ms:.2g} ms faster. Gaps under "
             f"{TIE:.0%} are ties, which go to a hybrid, then to {policy.USUAL_GROUP}, then to fewer bytes."
         )
-    faster = ranking[~ranking["allowed"] & ~ranking["baseline"] & (ranking["latency_ms"] < best.latency_ms)]
+    faster = ranking[~ranking["allowed"] & ~ranking["baseline"] & (ranking["latency_ms"] < best.latency_ms - _SHOWN_MS)]
     for row in faster.drop_duplicates("ruled_out").itertuples():
         gap_ms = best.latency_ms - row.latency_ms
         said.append(f"{row.label} would save a modelled {gap_ms:,.1f} ms, but is ruled out: {row.ruled_out}.")
