@@ -22,6 +22,7 @@ _HOMES = {
     "to_csv": "results",
     "summarize": "stats",
     "compare": "stats",
+    "to_latex": "stats",
     "Book": "notebook.book",
     "doctor": "hosts.doctor",
     "LabError": "errors",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from pqlab.scanner.survey import scan as scan
     from pqlab.stats import compare as compare
     from pqlab.stats import summarize as summarize
+    from pqlab.stats import to_latex as to_latex
 else:
     __all__ = list(_HOMES)
 
