@@ -55,6 +55,7 @@ def test_an_installed_openssl_takes_turns_with_the_stock_one(local, bench, tmp_p
     assert samples.status.eq("ok").all()
     assert samples.groupby("round").server_stack.agg(set).tolist() == [{"openssl", "mine"}] * 2
     assert {name: found["server"]["version"] for name, found in notes.items()} == {"openssl": version, "mine": patched}
+    assert pqlab.compare(samples, "handshake_ms", baseline={"stack": "mine"}).ratio.notna().tolist() == [True]
     assert str(tmp_path) not in json.dumps(results.manifests(samples), default=str)
 
     calls = pqlab.primitives("ML-KEM-512", implementation=["openssl", "mine"], n=1, host=host)

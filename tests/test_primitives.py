@@ -225,6 +225,8 @@ def test_aws_lc_rows_have_the_sizes_of_openssls(local):
     sizes = ["public_key_bytes", "secret_key_bytes", "ciphertext_bytes", "shared_secret_bytes", "max_signature_bytes"]
     table = timed(samples).groupby(["implementation", "algorithm"])[[*sizes, "construction"]].first()
     assert table.loc["aws-lc"].equals(table.loc["openssl"])
+    compared = pqlab.compare(timed(samples), "time_us", {"implementation": "openssl"})
+    assert len(compared) == 18 and compared.ratio.notna().all()
     (manifest,) = results.manifests(samples)
     assert manifest["notes"]["stacks"]["aws-lc"]["toolbox"]["name"] == "aws-lc"
 
