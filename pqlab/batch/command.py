@@ -31,8 +31,7 @@ def run(
     """Execute a study's notebooks and write its report. The same command resumes."""
     from pqlab.batch.study import load
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a title may hold what the terminal's encoding lacks
+    _print_anything()
     names = tuple(name.strip() for given in host or [] for name in given.split(",") if name.strip())
     loaded = load(study, scale=scale, hosts=names, fleet=bool(scheduler))
     if dry_run:
@@ -47,6 +46,7 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's
     """Rebuild a study's report from its stored runs. This needs no host and measures nothing."""
     from pqlab.batch import runner
 
+    _print_anything()
     if not _report(runner.reopen(folder)):
         raise typer.Exit(1)
 
@@ -64,6 +64,7 @@ def diff(
     """Show what changed between two runs of a study: versions and machine, then each configuration's median."""
     from pqlab.batch import changes
 
+    _print_anything()
     spread_pct = changes.SPREAD_PCT if spread is None else number(spread, "--spread", 0, 100)
     over_pct = None if fail_over is None else number(fail_over, "--fail-over", 0, 10_000)
     found = changes.between(old, new, spread_pct)
@@ -76,6 +77,12 @@ def diff(
         raise typer.Exit(1)
     if found.table["ratio_low"].isna().all():
         raise LabError("No configuration has an interval, so --fail-over could find nothing. Measure more rounds.")
+
+
+def _print_anything() -> None:
+    """A title or a sign may be one that the terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 def _execute(study: "Study", out: Path | None, scheduler: str | None) -> bool:

@@ -58,7 +58,9 @@ def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.VConcat
     return alt.vconcat(*panels, failures.properties(width=width, height=70), title=heading)
 
 
-def _quantile_panel(table: pd.DataFrame, name: str, title: str, channels: dict[str, Any]) -> alt.LayerChart:
+def _quantile_panel(
+    table: pd.DataFrame, name: str, title: str, channels: dict[str, Any]
+) -> alt.LayerChart | alt.FacetChart:
     data = table[["line", "loss_pct", name, f"{name}_low", f"{name}_high", f"{name}_bound"]]
     data = data.set_axis(["line", "loss_pct", "value", "low", "high", "bound"], axis=1)
     # An interval that reaches the timeouts has no upper end, so it runs to the top of the panel.
