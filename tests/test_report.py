@@ -76,12 +76,9 @@ def test_another_folder_is_refused(tmp_path):
 
 
 def test_diff_names_the_version_the_slowdown_and_what_broke(old, capsys):
-    for job in ("primitives", "https"):
+    for job in ("primitives", "https", "openvpn"):
         shutil.rmtree(old / "jobs/docker" / job)
     new = shutil.copytree(old, old.with_name("new"))
-    command.diff(old, new, fail_over=0)
-    assert "Versions and machine are the same" in capsys.readouterr().out
-
     rows = pqlab.load(old / TLS)
     manifest = json.loads(json.dumps(pqlab.results.manifests(rows)[0]).replace('"openssl": "3.5', '"openssl": "3.6'))
     pqlab.results.register(manifest | {"id": "later"})

@@ -6,4 +6,6 @@ jobs:
     parameters:
       n: 100
     matrix:
-      topics: [startup, tls, primitives, findings, model, links, vpn, load, captures, storage, batch, regressions, overlap]
+      topics: [
+        startup, tls, primitives, findings, model, links, vpn, load, captures,
+        storage, batch, regressions, quic, ssh, overlap]
