@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, cast
 
 from pqlab.common import paths
 from pqlab.errors import Unavailable
-from pqlab.hosts import toolbox
+from pqlab.hosts import fingerprint, toolbox
 from pqlab.hosts.base import Host
 from pqlab.hosts.endpoint import Endpoint, Process
 
@@ -76,6 +76,12 @@ def digest(name: str) -> str:
     for needed in stage.needs:
         total.update(digest(needed).encode())
     return total.hexdigest()[:12]
+
+
+def code_tag(name: str) -> str:
+    """Like `digest`, but no comment changes it. It tells which runs are alike."""
+    stage = read(name)
+    return fingerprint.of_files(paths.ENVIRONMENTS, stage.files(), " ".join(map(code_tag, stage.needs)))
 
 
 def archive(name: str, arch: str, own: Tree | None = None) -> Path:

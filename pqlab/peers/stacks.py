@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from pqlab import schema
+from pqlab import schema
 from pqlab.common import arguments
 from pqlab.errors import InputError, Unavailable
 from pqlab.hosts import Endpoint, Host, stages
@@ -98,8 +99,10 @@ def timer(host: Host, endpoint: Endpoint, name: str) -> str:
 
 
 def origin(host: Host, name: str) -> dict[str, str]:
-    """What tells an own build from others of its version, for the manifest. It holds no path."""
+    """What tells a build from others of its version, for the manifest. It holds no path."""
+    if name == DEFAULT:
+        return {}  # the toolbox's own fingerprint covers it
     if name in BUILT_IN:
-        return {}
+        return {"sources": stages.code_tag(name)}
     own = _build_of(host, name)
     return {"form": own.form, "digest": own.tree.digest}

@@ -9,19 +9,19 @@ import (
 	"time"
 )
 
-// The client makes the plan's attempts one after another, overlapping stalled ones, or on a schedule.
+// The client makes the plan's attempts one after another, or overlapping stalled ones.
 type client struct {
 	*plan
-	setups                []*setup
-	quickest              []pace // for each config
-	server                net.IP
-	poller                *poller
-	collector             *collector
-	keylog                *keylog
-	open                  map[socket]*call
-	next                  int
-	firstStart, lastStart int64
-	buffer                [1 << 14]byte
+	setups    []*setup
+	quickest  []pace // for each config
+	server    net.IP
+	poller    *poller
+	collector *collector
+	keylog    *keylog
+	open      map[socket]*call
+	next      int
+	lastStart int64
+	buffer    [1 << 14]byte
 }
 
 // A pace is the least time that each part has taken, or 0.
@@ -30,13 +30,13 @@ type pace struct{ connect, handshake int64 }
 // A call is an attempt that is under way.
 type call struct {
 	*connection
-	index                              int
-	socket                             socket
-	phase                              string
-	deadline, started, startedAt, late int64
-	facts                              tcpFacts
-	response                           response
-	reported                           bool
+	index                        int
+	socket                       socket
+	phase                        string
+	deadline, started, startedAt int64
+	facts                        tcpFacts
+	response                     response
+	reported                     bool
 }
 
 func runClient(p *plan) {
@@ -48,12 +48,11 @@ func runClient(p *plan) {
 	c.setups = setUp(p, true, c.keylog)
 	c.quickest, c.open, c.collector = make([]pace, len(p.configs)), map[socket]*call{}, newCollector()
 
-	c.firstStart = now()
-	c.lastStart = c.firstStart // so the gap holds from one process to the next too
+	c.lastStart = now() // so the gap holds from one process to the next too
 	for c.next < len(p.attempts) || len(c.open) > 0 {
 		due := c.nextDue()
 		if due <= now() {
-			c.start(due)
+			c.start()
 			continue
 		}
 		deadline := never
@@ -82,9 +81,6 @@ func (c *client) nextDue() int64 {
 		return never
 	}
 	coming := c.attempts[c.next]
-	if c.openLoop {
-		return c.firstStart + coming.at
-	}
 	if len(c.open) == 0 {
 		return c.lastStart + c.gap
 	}
@@ -99,7 +95,7 @@ func (c *client) nextDue() int64 {
 	return c.lastStart + max(pause, c.gap)
 }
 
-func (c *client) start(due int64) {
+func (c *client) start() {
 	s := c.setups[c.attempts[c.next].config]
 	a := &call{index: c.next, phase: "connect"}
 	c.next++
@@ -123,9 +119,6 @@ func (c *client) start(due int64) {
 	a.startedAt, a.started = time.Now().UnixNano(), now()
 	err := syscall.Connect(int(a.socket), address)
 	c.lastStart, a.deadline = a.started, a.started+c.timeoutMs*ms
-	if c.openLoop {
-		a.late = a.started - due
-	}
 	if err != nil && err != syscall.EINPROGRESS {
 		a.giveUp(fmt.Errorf("connect: %w", err))
 		c.finish(a)
@@ -220,7 +213,7 @@ func (c *client) finish(a *call) {
 
 func (a *call) startedRecord() record {
 	return record{
-		"index": a.index, "started_ns": a.started, "started_at_ns": a.startedAt, "late_ns": a.late,
+		"index": a.index, "started_ns": a.started, "started_at_ns": a.startedAt, "late_ns": 0,
 		"port": a.facts.port, "rtt_us": a.facts.rttUs, "retransmissions": a.facts.retransmissions,
 	}
 }

@@ -11,11 +11,11 @@ import (
 const weekMs = 604_800_000
 
 type plan struct {
-	address, keylog           string
-	timeoutMs, gap, spin      int64
-	overlap, openLoop, polite bool
-	configs                   []*config
-	attempts                  []attempt
+	address, keylog      string
+	timeoutMs, gap, spin int64
+	overlap, polite      bool
+	configs              []*config
+	attempts             []attempt
 }
 
 type config struct {
@@ -24,7 +24,7 @@ type config struct {
 	verify, resume, goodbye                                     bool
 }
 
-type attempt struct{ config, at int64 }
+type attempt struct{ config int64 }
 
 // A number is a field of the plan, and the largest value that it may have.
 type number struct {
@@ -56,7 +56,7 @@ func (p *plan) take(line string) error {
 	case "set":
 		return assign(words[1:], map[string]any{
 			"address": &p.address, "keylog": &p.keylog,
-			"overlap": &p.overlap, "open_loop": &p.openLoop, "polite": &p.polite,
+			"overlap": &p.overlap, "polite": &p.polite,
 			"timeout_ms": number{&p.timeoutMs, weekMs},
 			"gap_ns":     number{&p.gap, weekMs * ms},
 			"spin_ns":    number{&p.spin, 1000 * ms},
@@ -75,7 +75,7 @@ func (p *plan) take(line string) error {
 		var a attempt
 		err := assign(words[1:], map[string]any{
 			"config": number{&a.config, math.MaxInt32},
-			"at_ns":  number{&a.at, weekMs * ms},
+			"at_ns":  number{new(int64), weekMs * ms}, // only open_loop would use it
 		})
 		if err == nil && a.config >= int64(len(p.configs)) {
 			err = fmt.Errorf("there is no config %d", a.config)

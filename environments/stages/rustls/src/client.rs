@@ -1,4 +1,4 @@
-//! The client: makes the plan's attempts one after another, overlapping stalled ones, or on a schedule.
+//! The client: makes the plan's attempts one after another, or overlapping stalled ones.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read, Write};
@@ -13,6 +13,8 @@ use rustls::HandshakeKind;
 
 use crate::connection::{Connection, Side, Stop};
 use crate::http::{self, Response};
+
+const MOST_FETCHES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -52,7 +54,6 @@ struct Attempt<'a> {
     deadline: Nanos,
     started: Nanos,
     started_at: Nanos,
-    late: Nanos,
     facts: tcp::Facts,
     response: Response,
 }
@@ -99,7 +100,6 @@ impl Attempt<'_> {
             return;
         };
         let mut record = started_record(index, self.started, self.started_at, &self.facts);
-        record.set("late_ns", self.late);
         if self.state != State::Connecting {
             record.set("connect_ns", self.connection.begun - self.started);
         }
@@ -140,8 +140,8 @@ struct Client<'a> {
     open: BTreeMap<u64, Attempt<'a>>,
     tokens: u64,
     next: usize,
-    fetched_for_next: bool,
-    first_start: Nanos,
+    /// Of a ticket for the next attempt.
+    fetches: usize,
     last_start: Nanos,
 }
 
@@ -155,16 +155,11 @@ impl<'a> Client<'a> {
         let Some(coming) = self.plan.attempts.get(self.next) else {
             return NEVER;
         };
-        if self.fetched_for_next && self.open.values().any(|attempt| attempt.index.is_none()) {
-            return NEVER;
-        }
-        if self.plan.open_loop {
-            return self.first_start + coming.at;
-        }
         if self.open.is_empty() {
             return self.last_start + self.plan.gap;
         }
-        if !self.plan.overlap || self.lacks_ticket(coming.config) {
+        // A ticket is taken only once connected, so an attempt that overtook a stalled one would take that one's.
+        if !self.plan.overlap || self.plan.configs[coming.config].resume {
             return NEVER;
         }
         // Let an unhindered handshake end, then idle nine times as long as it computes.
@@ -176,17 +171,21 @@ impl<'a> Client<'a> {
         self.last_start + pause.max(self.plan.gap)
     }
 
-    fn start(&mut self, due: Nanos) {
+    fn start(&mut self) {
         let config_index = self.plan.attempts[self.next].config;
         // A config's first attempt gets a ticket. Each later one uses one up, so a connection of its own fetches it.
-        let fetches =
-            self.history[config_index].attempts > 0 && self.lacks_ticket(config_index) && !self.fetched_for_next;
-        let index = (!fetches).then_some(self.next);
-        self.fetched_for_next = fetches;
-        if !fetches {
-            self.next += 1;
+        // That may be lost, and is then made again, but not to someone's own server, whose connections are counted.
+        let most_fetches = if self.plan.polite { 1 } else { MOST_FETCHES };
+        let needs_ticket = self.history[config_index].attempts > 0 && self.lacks_ticket(config_index);
+        let index = if needs_ticket && self.fetches < most_fetches {
+            self.fetches += 1;
+            None
+        } else {
+            self.fetches = 0;
             self.history[config_index].attempts += 1;
-        }
+            self.next += 1;
+            Some(self.next - 1)
+        };
         let setups: &'a [_] = self.setups;
         let setup = match &setups[config_index] {
             Ok(setup) => setup,
@@ -216,7 +215,6 @@ impl<'a> Client<'a> {
             deadline: started + self.plan.timeout,
             started,
             started_at,
-            late: if self.plan.open_loop { started - due } else { 0 },
             facts: tcp::Facts::default(),
             response: Response::default(),
         };
@@ -313,6 +311,9 @@ impl<'a> Client<'a> {
 }
 
 pub fn run(plan: &Plan) {
+    if plan.open_loop {
+        die("this peer takes no open_loop");
+    }
     let server = match (plan.address.as_str(), 0).to_socket_addrs() {
         Ok(mut found) => found.next().unwrap_or_else(|| die("cannot find the server's address")),
         Err(error) => die(format!("cannot find the server's address: {error}")),
@@ -329,14 +330,13 @@ pub fn run(plan: &Plan) {
         open: BTreeMap::new(),
         tokens: 0,
         next: 0,
-        fetched_for_next: false,
-        first_start: now(),
+        fetches: 0,
         last_start: now(), // so the gap holds from one process to the next too
     };
     while client.next < plan.attempts.len() || !client.open.is_empty() {
         let due = client.next_due();
         if due <= now() {
-            client.start(due);
+            client.start();
             continue;
         }
         client.poller.set_alarm(due);
