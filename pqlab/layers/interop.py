@@ -1,0 +1,106 @@
+"""Every stack's client against every stack's server, with the group read from a capture."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from pqlab import schema
+from pqlab.layers.tls import tls
+from pqlab.layers.tls.handshakes import Handshakes, Pacing
+from pqlab.measure.cases import Case, Flags, Names, Pairs
+from pqlab.measure.harness import measures
+from pqlab.measure.plan import HostLike, Plan, Row
+from pqlab.measure.player import Attempt, Testbed
+from pqlab.measure.processes import Record
+from pqlab.peers import verdicts
+from pqlab.peers.server import Config, Server
+
+GROUPS = ("x25519", "X25519MLKEM768", "SecP256r1MLKEM768", "SecP384r1MLKEM1024", "MLKEM768", "MLKEM1024")
+SIGNATURES = ("ECDSA-P256", "ML-DSA-65")
+COLUMNS = ["client_stack", "server_stack", "group", "signature", "wire_group", "client_bytes", "server_bytes"]
+_TIMING = ("cycle_ms", "timeout_phase", "phase_start_ms")
+
+
+@measures
+def interop(
+    groups: Names | None = None,
+    signatures: Names | None = None,
+    *,
+    pairs: Pairs | None = None,
+    client_stack: Names = schema.STACKS,
+    server_stack: Names = schema.STACKS,
+    mutual: Flags = False,
+    host: HostLike = None,
+    run: str | None = None,
+    seed: int | None = None,
+    timeout_s: float = 10,
+    keep: str | Path | None = None,
+) -> Plan:
+    """Makes one handshake for each client, server, group and signature. Returns one row for each, with no times.
+
+    `status` is ok, unsupported (one side lacks it) or failed (both have it, and did not agree), and `error` says why.
+    `wire_group` is the ServerHello's group in a capture. `keep` is a folder for the captures. See docs/stacks.md.
+    """
+    if pairs is None:
+        groups = GROUPS if groups is None else groups
+        signatures = SIGNATURES if signatures is None else signatures
+    handshakes = tls.plan(
+        groups,
+        signatures,
+        pairs=pairs,
+        client_stack=client_stack,
+        server_stack=server_stack,
+        mutual=mutual,
+        n=1,
+        rounds=1,
+        host=host,
+        run=run,
+        seed=seed,
+        timeout_s=timeout_s,
+    )
+    player = functools.partial(Cells, pacing=Pacing(sequential=True))
+    return replace(handshakes, layer="interop", player=player, keep=keep, columns=COLUMNS, parameters={}, review=None)
+
+
+class Cells(Handshakes):
+    """Holds each row back until the capture has been read."""
+
+    capture_protocol = "https"
+
+    def __init__(self, bed: Testbed, pacing: Pacing) -> None:
+        super().__init__(bed, pacing)
+        self.capture_at = self.client
+        self._held: dict[int, Row] = {}  # by case
+
+    def warmups(self, case: Case) -> int:
+        return 0
+
+    def measurements(self, client: Record, server: Record | None) -> Row:
+        return verdicts.negotiated(client)
+
+    def _add(
+        self, records: list[Record], attempts: list[Attempt], configs: Mapping[int, Config], server: Server
+    ) -> None:
+        for record in records:
+            attempt = attempts[record["index"]]
+            self._held[attempt.case] = self.judged(attempt, configs[attempt.case], server, record)
+
+    def settle(self, connections: pd.DataFrame, missed_packets: int) -> None:
+        # Each case has a port of its own.
+        on_wire = connections.dropna(subset="group").set_index("server_port")["group"].to_dict()
+        self.run.add([confirmed(row, on_wire.get(self.server.ports[case])) for case, row in sorted(self._held.items())])
+        self._held.clear()
+
+
+def confirmed(row: Row, wire_group: str | None) -> Row:
+    """The cell, once the capture has had its say."""
+    row = {name: value for name, value in row.items() if name not in _TIMING} | {"wire_group": wire_group}
+    if row["status"] == "timeout":
+        return row | {"status": "failed"}
+    if row["status"] != "ok" or wire_group == row["group"]:
+        return row
+    seen = f"shows {wire_group}" if wire_group else "holds no ServerHello"
+    return row | {"status": "failed", "error": f"Both sides report {row['group']}, but the capture {seen}."}
