@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pqlab.hosts.doctor import doctor as doctor
     from pqlab.layers.capacity import capacity as capacity
     from pqlab.layers.https import https as https
+    from pqlab.layers.interop import interop as interop
     from pqlab.layers.primitives import primitives as primitives
     from pqlab.layers.quic import quic as quic
     from pqlab.layers.ssh import ssh as ssh
