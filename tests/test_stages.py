@@ -14,6 +14,7 @@ def write(local, tmp_path, monkeypatch):
     """Writes a stage into a copy of environments/, and keeps what is built out of the cache."""
     shutil.copytree(paths.ENVIRONMENTS, tmp_path / "environments")
     monkeypatch.setattr(paths, "ENVIRONMENTS", tmp_path / "environments")
+    monkeypatch.setattr(toolbox, "mirrors", dict)  # slow to find, and only cargo needs them
     cached = stages.archive
     monkeypatch.setattr(stages, "archive", lambda *arguments: tmp_path / cached(*arguments).name)
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from pqlab import schema
-from pqlab import schema
 from pqlab.common import arguments
 from pqlab.errors import InputError, Unavailable
 from pqlab.hosts import Endpoint, Host, stages
