@@ -157,7 +157,12 @@ def _cross_compile(client: docker.DockerClient, full: bool, arch: str, native: s
     if not exists(client, tag(False, native)):
         build(client, False, native, native)
     script = ("sh", "-c", 'rm -r /opt/liboqs/*; sh /src/install.sh liboqs "$@"', "sh", toolbox.liboqs_set(full), arch)
-    with stopped(client, tag(False, native), script, network_mode="host") as container, toolbox.context() as folder:
+    # Or CMake would be told of this machine's own libcrypto.
+    settings = {"PKG_CONFIG_LIBDIR": f"/usr/lib/{toolbox.MACHINES[arch]}-linux-gnu/pkgconfig"}
+    with (
+        stopped(client, tag(False, native), script, network_mode="host", environment=settings) as container,
+        toolbox.context() as folder,
+    ):
         client.api.put_archive(container, "/src", docker.utils.tar(str(folder)))
         client.api.start(container)
         lines = (line.decode() for line in client.api.logs(container, stream=True))

@@ -149,7 +149,7 @@ def follow(what: str, lines: Iterable[str]) -> str:
     quiet = not sys.stderr.isatty() and "ipykernel" not in sys.modules
     with tqdm(bar_format="  {elapsed} {desc:70.70}", leave=False, disable=quiet, mininterval=0.5) as bar:
         for line in filter(None, map(str.strip, lines)):
-            tail.append(line)
+            tail.append(line[:500])  # a linker's command can fill screens
             bar.set_description_str(line, refresh=False)
             bar.update()
     return "\n".join(tail)
