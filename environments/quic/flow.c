@@ -165,8 +165,7 @@ bool flow_closed(struct flow *f)
         const char *words = ERR_reason_error_string(ERR_peek_error());
         snprintf(c->error, sizeof c->error, "%s", words ? words : "no reason given");
     } else {
-        /* A peer that gives up says so by one of these, which is no verdict on the handshake. */
-        c->system_error = !local && (!transport || close.error_code == OSSL_QUIC_ERR_APPLICATION_ERROR);
+        c->system_error = !local; /* the peer gave up, and its own record says why */
         snprintf(c->error, sizeof c->error, "%s closed the connection with code 0x%llx: %.*s",
                  local ? "OpenSSL" : "the peer", (unsigned long long)close.error_code, (int)close.reason_len,
                  close.reason ? close.reason : "");

@@ -83,7 +83,7 @@ class _Handshakes(Handshakes):
 
     def judged(self, attempt: Attempt, config: Config, server: Server, client: Record) -> Row:
         row = super().judged(attempt, config, server, client)
-        del row["retransmissions"]  # TCP's. QUIC's losses are in lost_datagrams
+        row.pop("retransmissions", None)  # TCP's. QUIC's losses are in lost_datagrams
         return row
 
     def measurements(self, client: Record, server: Record | None) -> Row:

@@ -31,7 +31,7 @@ impl Setup {
         let client = tls::Client::new(config, keylog)?;
         let mut tls = (*client.tls).clone();
         tls.alpn_protocols = vec![flow::PROTOCOL.into()];
-        let crypto = QuicClientConfig::with_initial(Arc::new(tls), flow::initial_suite());
+        let crypto = QuicClientConfig::try_from(tls);
         let mut quic = ClientConfig::new(Arc::new(Watched(Arc::new(crypto.map_err(|error| error.to_string())?))));
         quic.token_store(Arc::new(NoneTokenStore)); // each attempt is a first visit
         Ok(Self { quic, name: client.name.to_str().into(), ticket: client.ticket })

@@ -12,21 +12,16 @@ use pqlab_probe_rustls::system::{NEVER, Nanos, now, thread_cpu};
 use pqlab_probe_rustls::witness::Seen;
 use quinn_proto::{
     ClientConfig, Connection, ConnectionError, ConnectionHandle, DatagramEvent, Endpoint, EndpointConfig, Event,
-    Incoming, ServerConfig, Side, TransportErrorCode,
+    Incoming, ServerConfig, Side,
 };
-use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
 use rustls::pki_types::CertificateDer;
 
 use crate::transcript::Transcript;
 
 pub const PROTOCOL: &[u8] = b"h3"; // QUIC must name one, though nothing is said in it
 pub const LARGEST_DATAGRAM: usize = 1472;
+const ALERTS: std::ops::Range<u64> = 0x100..0x200; // among QUIC's error codes
 pub const BATCH: usize = 32; // datagrams taken in before any is answered
-
-/// Initial packets use this, whatever the handshake agrees on.
-pub fn initial_suite() -> rustls::quic::Suite {
-    TLS13_AES_128_GCM_SHA256.tls13().and_then(|suite| suite.quic_suite()).expect("rustls has QUIC's first cipher")
-}
 
 pub enum Failure {
     Socket(io::Error),
@@ -36,20 +31,21 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// Whether the socket failed or the peer gave up, which says nothing about the handshake.
+    /// Whether the other side ended the handshake with a TLS alert.
+    fn is_alert(&self) -> bool {
+        matches!(self, Self::Quic(ConnectionError::ConnectionClosed(close)) if ALERTS.contains(&close.error_code.into()))
+    }
+
+    /// Whether the socket failed, or the other side gave up for a reason that its own record gives.
     fn is_no_verdict(&self) -> bool {
-        match self {
-            Self::Quic(ConnectionError::ConnectionClosed(close)) => {
-                close.error_code == TransportErrorCode::APPLICATION_ERROR
-            }
-            _ => matches!(self, Self::Socket(_) | Self::Quic(ConnectionError::ApplicationClosed(_))),
-        }
+        use ConnectionError::{ApplicationClosed, ConnectionClosed};
+        matches!(self, Self::Socket(_) | Self::Quic(ApplicationClosed(_) | ConnectionClosed(_))) && !self.is_alert()
     }
 
     pub fn report(&self, record: &mut Record) {
         let words = match self {
             Self::Socket(error) => format!("UDP: {error}"),
-            Self::Quic(ConnectionError::ConnectionClosed(close)) => format!("the peer sent an alert: {close}"),
+            Self::Quic(error) if self.is_alert() => format!("an alert: {error}"),
             Self::Quic(error) => error.to_string(),
             Self::TimedOut(words) | Self::Unsupported(words) => words.clone(),
         };

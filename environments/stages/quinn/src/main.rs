@@ -8,11 +8,16 @@ mod transcript;
 use pqlab_probe_rustls::plan::{Config, Plan};
 use pqlab_probe_rustls::{about, die, record, system};
 
+const CIPHER: &str = "TLS_AES_128_GCM_SHA256"; // rustls needs it for Initial packets, so cannot be held to another
 const FEATURES: [&str; 4] = ["keylog", "staple", "compress=zlib", "retry"];
 
 /// What `make` gives for each config of the plan, having reported those that it refuses.
 fn set_up<T>(plan: &Plan, make: impl Fn(&Config) -> Result<T, String>) -> Vec<Result<T, String>> {
-    let made: Vec<_> = plan.configs.iter().map(make).collect();
+    let checked = |config: &Config| match config.cipher.as_deref() {
+        None | Some(CIPHER) => make(config),
+        Some(other) => Err(format!("quinn cannot be held to {other}")),
+    };
+    let made: Vec<_> = plan.configs.iter().map(checked).collect();
     for (index, each) in made.iter().enumerate() {
         if let Err(why) = each {
             record::refuse(index, why);
@@ -26,6 +31,7 @@ fn describe() {
     let mut about = about::describe(&FEATURES);
     about.set("name", "quinn");
     about.set("version", format!("{} with rustls {}", version("quinn-proto"), version("rustls")));
+    about.set("ciphers", vec![CIPHER]);
     about.print();
 }
 

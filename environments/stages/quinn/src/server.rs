@@ -30,7 +30,7 @@ impl Port {
         }
         let mut tls = tls::server_config(config, keylog)?;
         tls.alpn_protocols = vec![flow::PROTOCOL.into()];
-        let crypto = QuicServerConfig::with_initial(Arc::new(tls), flow::initial_suite());
+        let crypto = QuicServerConfig::try_from(tls);
         let quic = ServerConfig::with_crypto(Arc::new(Watched(Arc::new(crypto.map_err(|error| error.to_string())?))));
         let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, config.port))
             .and_then(|socket| socket.set_nonblocking(true).map(|()| socket))
