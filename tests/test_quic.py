@@ -3,10 +3,12 @@
 import random
 import struct
 
+import pandas as pd
 import pytest
 
 import pqlab
 from pqlab import Link
+from pqlab.analysis import montenegro
 from pqlab.errors import InputError
 from pqlab.peers import datagrams
 
@@ -131,6 +133,33 @@ def test_a_lost_hello_is_a_timeout(local):
     link = Link(loss_pct=100, direction="to_server")
     rows = measured("x25519", SMALL, n=2, link=link, timeout_s=0.1, host=local)
     assert rows[["status", "timeout_phase"]].to_numpy().tolist() == [["timeout", "handshake"]] * 2
+
+
+@pytest.mark.on_request
+def test_quinn_meets_the_same_limit_and_speaks_with_openssl(local):
+    stacks = {"client_stack": "openssl, rustls", "server_stack": "openssl, quinn"}
+    rows = all_ok(measured("x25519", [SMALL, LARGE], link=Link(rtt_ms=RTT_MS), host=local, **stacks))
+    assert len(rows) == 8 and set(rows.server_stack) == {"openssl", "rustls"}
+    assert rows.groupby("signature").round_trips.agg(set).to_dict() == {SMALL: {1}, LARGE: {2}}
+    assert set(rows[rows.signature == LARGE].server_first_flight_bytes) == {3 * 1200}
+
+
+@pytest.mark.on_request
+def test_quinn_has_the_options_or_says_that_it_lacks_them(local):
+    options = {"retry": [False, True], "mutual": [False, True], "resumed": [False, True]}
+    rows = all_ok(measured(HYBRID, LARGE, n=2, stack="rustls", host=local, **options))
+    assert rows.server_certificate_bytes.isna().equals(rows.resumed)
+    assert (rows.server_first_flight_bytes < 1200).equals(rows.retry)
+    rows = measured(["x25519", "hqc128"], SMALL, cipher="CHACHA20_POLY1305", stack="rustls", host=local)
+    assert rows.status.tolist() == ["unsupported"] * 2
+
+
+def test_montenegros_samples_satisfy_their_claims():
+    table = montenegro.judge(pd.DataFrame()).set_index("claim")
+    assert table.published.between(table.true_from, table.true_to).all()
+    assert set(table.verdict) == {"not testable here"} and table.published_caveat.str.contains("MsQuic").all()
+    expected = {"M1": 22.77 / 42.38, "M6": (1040.81 / 3004.34) / (1264.76 / 1080.85)}
+    assert table.published[list(expected)].to_dict() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

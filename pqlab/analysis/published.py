@@ -1,4 +1,4 @@
-"""The figures that five studies printed, under pqlab's names. None of them was measured by this lab."""
+"""The figures that six studies published, under pqlab's names. None of them was measured by this lab."""
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ SOURCES = {
     "schmatz": "Schmatz",
     "turino": "Turino et al.",
     "gomez": "Gomez-Cambronero et al.",
+    "montenegro": "Montenegro, Rios and Bonilla",
 }
 _MILLISECONDS = {"s": 1000, "ms": 1, "us": 0.001}
 # study, which rows, what to know before quoting them. data/published/README.md has the reasons.
@@ -27,11 +28,13 @@ _CAVEATS = [
     ("schmatz", "metric in ['max_session_rate', 'transport_latency']", "modelled, at 10 bits a byte"),
     ("turino", "unit == 'cycles' and value > 1e11", "too large to be true"),
     ("gomez", "metric == 'crypto_overhead_share'", "divided by a sum of percentiles"),
+    ("montenegro", "layer == 'quic'", "QUIC is MsQuic, and TLS is OpenSSL"),
+    ("montenegro", "layer == 'quic' and network.str.startswith('loss')", "MsQuic, with some attempts left out"),
 ]
 
 
 def load(study: str | None = None) -> pd.DataFrame:
-    """One row for each printed figure of a study, or of all five. Times are repeated in `value_ms`."""
+    """One row for each printed figure of a study, or of all six. Times are repeated in `value_ms`."""
     if study is None:
         return pd.concat([load(name) for name in SOURCES], ignore_index=True)
     name = str(study).strip().lower()
