@@ -117,6 +117,11 @@ def with_payload(ip, data):
     return head[:2] + (len(head) + len(data)).to_bytes(2) + head[4:] + data
 
 
+def with_checksum(ip):
+    head = ip[:10] + bytes(2) + ip[12:20]
+    return ip[:10] + (-int.from_bytes(head) % 0xFFFF).to_bytes(2) + ip[12:]
+
+
 def outer(protocol, data):
     return struct.pack(">BxH4xBB2x", 0x45, 20 + len(data), 64, protocol) + b"\xc0\0\2\1\xc0\0\2\2" + data
 
@@ -139,5 +144,6 @@ TUNNELS = {
     "ERSPAN": lambda ip: outer(47, b"\x10\0\x88\xbe" + bytes(4) + b"\x10" + bytes(7) + frame(1, ip)),
     "IP in IP": lambda ip: outer(4, ip),
     "L2TP": lambda ip: udp(1701, b"\0\2\0\1\0\1\xff\3\0\x21" + ip),
+    "with a long trailer": lambda ip: vxlan(with_checksum(ip) + bytes(16)),
     "one in another": lambda ip: outer(4, vxlan(ip)),
 }

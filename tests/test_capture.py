@@ -322,8 +322,10 @@ def test_openvpn_loss_counts_from_the_first_fragment_to_arrive(read, both, plain
 def test_connections_cut_off_at_either_end(read, both, plain):
     first, second, third, tunnel, other = (connection(both, plain.iloc[at]) for at in (0, 1, 2, 8, 10))
     unanswered = connection(both, plain.iloc[3])[:1]
+    large = [at for at, (_, ip) in enumerate(tunnel) if len(ip) > 500 and pcaps.ports(ip)[0] == plain.server_port[8]]
+    greeted = tunnel[: large[1] + 1]  # the ServerHello takes two packets, and a busy client may repeat its own first
     rows = read(
-        pcaps.pcap(first[12:] + second[2:] + third[:4] + unanswered + tunnel[:7] + other[3:]), warns="began before"
+        pcaps.pcap(first[12:] + second[2:] + third[:4] + unanswered + greeted + other[3:]), warns="began before"
     )
     assert list(rows["status"]) == ["ok", "timeout", "timeout", "timeout"]
     assert np.isnan(rows.tcp_ms[0]) and rows.handshake_ms[0] == plain.handshake_ms[1]

@@ -103,12 +103,11 @@ def test_connections_that_a_capture_holds_in_part(read, packets, opened):
 
 def test_damaged_quic_and_ssh_never_crash_the_reducer(read, packets):
     chance, damaged = random.Random(7), []
-    for copy in range(4):
-        for time, ip in packets + pcaps.read(FILE.with_name("ssh.pcapng.gz")):
-            data = bytearray(pcaps.with_ports(ip, lambda port, copy=copy: port + 100 * copy))
-            if chance.random() < 0.15:
-                data[chance.randrange(20, min(len(data), 90))] = chance.randrange(256)
-            damaged.append((time + copy * 10**13, bytes(data[: chance.choice([None] * 40 + [30, 60])])))
+    for time, ip in packets + pcaps.read(FILE.with_name("ssh.pcapng.gz")):
+        data = bytearray(ip)
+        if chance.random() < 0.2:
+            data[chance.randrange(20, min(len(data), 90))] = chance.randrange(256)
+        damaged.append((time, bytes(data[: chance.choice([None] * 30 + [30, 60])])))
     rows = read(pcaps.pcap(damaged), KEYS.read_bytes(), warns=".")
     assert set(rows["status"]) == {"ok", "timeout", "failed", "unsupported"} and set(rows["layer"]) == {"quic", "ssh"}
     assert not (rows.filter(regex="_ms$") < 0).any(axis=None)

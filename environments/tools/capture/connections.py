@@ -18,7 +18,7 @@ EARLY_PACKETS = 100  # TLS may follow a proxy's or a mail server's greeting, but
 TLS_RECORD = re.compile(rb"[\x14-\x17]\x03[\0-\x03]")
 SERVER_HELLO = re.compile(rb"\x16\x03[\0-\x03]..\x02\0", re.S)
 DTLS_RECORD = re.compile(rb"[\x14-\x17]\xfe[\xfd\xff]")
-GOOGLE_QUIC = re.compile(rb"(?:.|.{9})[QT]0\d\d", re.S)
+OLD_QUIC = re.compile(rb"(?:.|.{9})[QT]0\d\d|[\x80-\xff]\xff\0\0", re.S)  # Google's, and the first drafts
 
 
 class Stream:
@@ -69,6 +69,7 @@ class Connection(Traffic):
         self.syn: Packet | None = None
         self.syn_ack: Packet | None = None
         self.closed = ""
+        self._acknowledged = False
         self.streams: list[Stream] = []
         self._repeated_syns = [0, 0]
         self._early: list[Packet] = []
@@ -166,6 +167,7 @@ class Connection(Traffic):
             if packet.flags & SYN and sender == SERVER and self.syn and self.syn.length:  # TCP Fast Open
                 own.base = packet.seq + 1
             if packet.flags & ACK and not packet.flags & RST:
+                self._acknowledged = True
                 peer.acknowledged = max(peer.acknowledged, peer.place(packet.ack))
             if packet.length and not packet.flags & RST:
                 if (
@@ -240,7 +242,7 @@ class Connection(Traffic):
         if all(self.packets):
             return False
         if self.flow.protocol == TCP:
-            return bool(self.layer) and (self.syn is not None or sum(self.packets) > 2 or self.syn_ack is not None)
+            return bool(self.layer) and self._acknowledged
         return self.vpn is not None and self.vpn.answered
 
 
@@ -318,7 +320,7 @@ class Unknown(Traffic):
             self.reason = Skipped.MIDWAY
         elif DTLS_RECORD.match(data):
             self.reason = Skipped.DTLS
-        elif GOOGLE_QUIC.match(data):
+        elif OLD_QUIC.match(data):
             self.reason = Skipped.QUIC_VERSION
 
     def verdict(self) -> Skipped | Stray:

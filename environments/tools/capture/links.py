@@ -33,12 +33,18 @@ TRAILER = 10  # Ethernet's padding of a bare ACK, and its checksum
 
 
 def enclosed(data: bytes, start: int, end: int) -> int | None:
-    """Where an IP packet begins that runs to `end`. Its own length gives it away, whatever headers come first."""
+    """Where an IP packet begins, whatever headers come first. It shows by running to `end`, or by its checksum."""
     for found in IP_HEADER.finditer(data, start, start + DEEPEST):
         length = int.from_bytes(found[1]) if found[1] else 40 + int.from_bytes(found[2])
-        if length >= 28 and 0 <= end - found.start() - length <= TRAILER:
-            return found.start()
+        at = found.start()
+        if length >= 28 and (0 <= end - at - length <= TRAILER or (found[1] and _sums_up(data[at : at + 20]))):
+            return at
     return None
+
+
+def _sums_up(header: bytes) -> bool:
+    """The Internet checksum is a sum modulo 0xFFFF."""
+    return len(header) == 20 and int.from_bytes(header) % 0xFFFF == 0
 
 
 def network(link: int, data: bytes) -> int | str:

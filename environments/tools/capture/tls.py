@@ -53,7 +53,8 @@ ALERTS = {
     120: "no application protocol",
 }
 GOODBYES = (0, 90, 100)  # close_notify, user canceled, no renegotiation
-ABRUPT_END = (10, 50)  # what OpenSSL answers to a connection that is closed with no goodbye
+BAD_CERTIFICATE = {42, 43, 44, 45, 46, 48, 49, 113, 116}
+BAD_FINISHED = {20, 40, 51}
 
 
 @dataclass(slots=True, eq=False)
@@ -124,7 +125,7 @@ class Tls:
         self._total = [0, 0]
         self._messages = [b"", b""]
         self._encrypted = [False, False]
-        self._full = False  # the server sent ServerHelloDone
+        self._full = False  # the client sent ClientKeyExchange
 
     def add(self, sender: int, time: int, data: bytes) -> None:
         if self.garbled[sender] or not data:
@@ -189,16 +190,17 @@ class Tls:
             self._server_hello(body)
         elif (sender, kind) == (SERVER, 6):  # the drafts' HelloRetryRequest
             row["hello_retry"] = True
-        elif (sender, kind) == (SERVER, 14):
-            self._full = True
         elif (sender, kind) == (SERVER, 12) and body[0] == 3:  # TLS 1.2 names its curve in ServerKeyExchange
             row["group_code"], row["server_share_bytes"] = struct.unpack_from(">HB", body, 1)
-        elif (sender, kind) == (CLIENT, 16) and "group_code" in row:
-            self.shares = {row["group_code"]: body[0]}
+        elif (sender, kind) == (CLIENT, 16):
+            self._full = True
+            if "group_code" in row:
+                self.shares = {row["group_code"]: body[0]}
 
     def _server_hello(self, body: bytes) -> None:
         row = self.row
-        if int.from_bytes(body[:2]) >= TLS13:  # up to draft 21, it has no session id and no compression method
+        # Up to draft 21 of TLS 1.3, it has no session id and no compression method.
+        if int.from_bytes(body[:2]) >= TLS13 and int.from_bytes(body[36:38]) == len(body) - 38:
             at, extensions = 34, dict(_tagged(body, 38))
         else:
             at = 35 + body[34]
@@ -256,9 +258,7 @@ class Tls:
         for record in sealed:
             if record.inside and FINISHED in numbers(record.inside.messages):
                 return record
-        if self.suite not in SUITES:
-            return None
-        _, digest, tag = SUITES[self.suite]
+        _, digest, tag = SUITES.get(self.suite, SUITES[0x1301])
         alone = 4 + digest + 1 + tag
         # At most EndOfEarlyData, a chain of a few records and CertificateVerify come first.
         shut = [r for r in sealed[:12] if r.length >= alone and not (r.inside and r.inside.opened)]
@@ -296,12 +296,12 @@ class Tls:
         return ""
 
     def refused(self) -> bool:
-        """Whether the server's answer to the client's Finished was an alert. A later alert ends a good connection."""
+        """Whether the server rejected the client's last flight. Any other alert ends a good connection."""
         if self.version < TLS13:
             return not self.sealed(SERVER) and any(_alerts(record) for record in self.sent(SERVER))
         finished = self.finished()
-        answer = next((r for r in self.sealed(SERVER) if finished and r.begun > finished.begun), None)
-        return answer is not None and any(code not in ABRUPT_END for code in _alerts(answer))
+        answers = [set(_alerts(r)) for r in self.sealed(SERVER) if finished and r.begun > finished.begun]
+        return any(codes & BAD_CERTIFICATE for codes in answers) or any(codes & BAD_FINISHED for codes in answers[:1])
 
     def columns(self) -> Row:
         partly = self.partly_decrypted
