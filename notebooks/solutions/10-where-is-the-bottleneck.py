@@ -2,11 +2,11 @@
 """Run these after the notebook's cells, in the same kernel."""
 
 # %% 1. At most the cryptography's own share, which on a long link is very little.
-mobile = fitted.predict("mobile").query("not mutual")
+mobile = fitted.predict("mobile").query("not mutual and traced")
 mobile["saved_pct"] = 100 * mobile["cryptography_ms"] / mobile["predicted_ms"]
 book.table(mobile[["layer", "group", "signature", "predicted_ms", "saved_pct"]], "modelled gain from free cryptography")
 
-# %% 2. TLS steps down as its flight comes to fit. OpenVPN runs over UDP with a window of its own, and does not move.
+# %% 2. TLS steps down as its flight comes to fit. OpenVPN and QUIC have windows of their own, and do not move.
 windows = fitted.predict([pqlab.Link(rtt_ms=50, initial_window_segments=size) for size in (2, 4, 6, 8, 9, 10, 20)])
 windows = windows.query("not mutual").assign(trips=lambda rows: rows["round_trips_ms"] / 50)
 trips = windows.pivot_table("trips", "initial_window_segments", "layer", aggfunc="max")

@@ -21,5 +21,5 @@ by_share = pd.concat(choice(policy="post-quantum", resumed_pct=pct).assign(resum
 book.table(by_share[["resumed_pct", "label", "latency_ms", "cores", "out_mbit_per_s"]], "modelled cost by resumption")
 
 # %% 4. The classical half costs a fraction of a millisecond and some CPU. That is cheap for what it insures.
-relaxed = advice.rank(samples, replace(needs, policy="today", hybrid=False))
+relaxed = advice.rank(samples, replace(needs, policy="post-quantum", hybrid=False))
 book.table(relaxed[relaxed["allowed"]][["label", *latency, "cores", "chosen"]], "modelled, with pure groups allowed")

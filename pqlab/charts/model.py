@@ -125,7 +125,8 @@ def ranking(table: pd.DataFrame) -> Any:
     def panel(column: str, title: str, width: int, first: bool = False) -> Any:
         y = alt.Y("label:N", sort=list(rows["label"]), title=None, axis=alt.Axis(labels=first, ticks=first, grid=True))
         base = alt.Chart(rows, width=width, height=alt.Step(style.ROW)).encode(y, colour)
-        chart: Any = base.mark_point(filled=True, size=55, opacity=1).encode(alt.X(f"{column}:Q", title=title))
+        x = alt.X(f"{column}:Q", title=title, axis=alt.Axis(tickCount=width // 40))
+        chart: Any = base.mark_point(filled=True, size=55, opacity=1).encode(x)
         if f"{column}_low" in rows:
             chart += base.mark_rule().encode(alt.X(f"{column}_low:Q"), alt.X2(f"{column}_high:Q"))
         return chart
