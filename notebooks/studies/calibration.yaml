@@ -8,4 +8,4 @@ jobs:
     matrix:
       topics: [
         startup, tls, primitives, findings, model, links, vpn, load, captures,
-        storage, batch, regressions, quic, ssh, overlap]
+        storage, batch, regressions, stacks, quic, ssh, overlap]
