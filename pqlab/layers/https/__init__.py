@@ -207,7 +207,7 @@ def https(
     total = len(matrix) * len(pages) * len(several) * len(versions) * len(every_link) * sum(counts.values())
     count(total, "The number of connections, over all combinations,", _MOST_ATTEMPTS)
     combinations = itertools.product(matrix, pages, several, rates, versions)
-    demands = [Demand(case, *page, *rest) for case, page, *rest in combinations]
+    demands = [Demand(case, *page, gets, rate, version) for case, page, gets, rate, version in combinations]
     if remote:  # each request counts against the cap
         made = sum((counts[demand.rate_per_s] + rounds) * demand.requests for demand in demands)
         targets.check_count(made, count(max_attempts, "max_attempts"))
