@@ -114,13 +114,13 @@ def test_parts_add_up_and_shaped_links_are_not_fitted(layers):
 
 
 def test_what_waking_costs_is_read_from_its_own_link_and_paid_on_the_others(layers):
-    plain = layers[layers["layer"].eq("tls") & layers["link"].eq("ideal")]
+    plain = layers[layers["layer"].eq("tls") & layers["link"].eq("ideal") & layers["mutual"].eq(False)]
     waking = plain.assign(link=model.WAKING.name, **model.WAKING.columns())
     waking["total_ms"] += 2 * model.WAKING.rtt_ms + 0.8
     before, after = model.fit(plain), model.fit(pd.concat([plain, waking]))
     links = [None, {"rtt_ms": 0.5}, {"rtt_ms": 50}]
     added = (after.predict(links)["predicted_ms"] - before.predict(links)["predicted_ms"]).tolist()
-    assert added == pytest.approx([0, 0, 0.4, 0.4, 0.8, 0.8])
+    assert added == pytest.approx([0, 0.4, 0.8])
 
 
 def test_an_untraced_handshake_takes_the_same_round_trips(layers):
