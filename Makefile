@@ -7,7 +7,7 @@ quick: .venv/installed
 	@$(BIN)/pqlab run quick
 
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # Other engines, Pythons and CPUs, and every other test that is too slow for `make test`.
 test-platforms: .venv/installed-test

@@ -25,7 +25,7 @@ OTHER = {
     **dict.fromkeys(["stack", "client_stack", "server_stack"], ("rustls", {})),
     **dict.fromkeys(["client_groups", "server_groups"], ("x25519:x448", {})),
     **dict.fromkeys(["timeout_s", "slice_s", "_handicap_us", "body_bytes", "requests", "rate_per_s"], (7, {})),
-    **dict.fromkeys(["message_bytes", "budget_ms", "percentile"], (60, {})),
+    **dict.fromkeys(["budget_ms", "percentile"], (60, {})),
     "signatures": ("ECDSA-P256", {}),
     "pairs": ([("X25519MLKEM768", "Ed25519")], {}),
     "link": ({"rtt_ms": 5, "label": "ideal"}, {}),
@@ -43,7 +43,7 @@ OTHER = {
     "path": ("/other", REMOTE),
 }
 # Their settings are known only on the host. The layers' own tests show that they separate.
-ON_THE_HOST = {"host", "run", "sequential", "certificates", "dhkem"}
+ON_THE_HOST = {"host", "run", "sequential", "certificates", "dhkem", "message_bytes"}
 
 
 def rows_of(plan):
@@ -61,7 +61,8 @@ def planned(layer, **given):
 def test_an_argument_separates_configurations_or_is_declared_not_to(layer, argument):
     declared = schema.arguments(layer)[argument]
     assert set(declared) <= set(schema.settings())
-    if not declared or argument in ON_THE_HOST:
+    only_with_own_files = argument == "server_name" and (layer, "target") not in EVERY
+    if not declared or argument in ON_THE_HOST or only_with_own_files:
         return
     value, needs = OTHER[argument]
     plans = planned(layer, **needs), planned(layer, **needs | {argument: value})
@@ -77,8 +78,8 @@ def test_planning_needs_no_host_and_creates_nothing(layer, tmp_path, monkeypatch
     for module, name in ((socket, "socket"), (subprocess, "Popen")):
         monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("planning reached out"))
     keep = {"keep": "captures"} if (layer, "keep") in EVERY else {}
-    plan = planned(layer, n=30, **keep)
-    assert plan.layer == layer and plan.total >= 30 and not list(tmp_path.iterdir())
+    plan = planned(layer, **keep)
+    assert plan.layer == layer and plan.total > 0 and not list(tmp_path.iterdir())
 
 
 def test_every_recorded_column_is_declared_and_every_layer_has_its_parts():

@@ -49,7 +49,7 @@ def measure(
     for text, shares in _weights(clients):
         groups = grouplist.parse(text)
         lists.append([groups.for_client(groups.shares(shares))])
-    options = {"n": 30, "server": "nginx"} | options
+    options = {"n": 30, "server": "nginx", **options}
     return pqlab.tls(signatures=signatures, client_groups=lists, server_groups=server_groups, **options)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from typing import Any
 
 import pqlab
 from pqlab import hosts
@@ -41,7 +42,7 @@ def _h2load(host: Host, n: int) -> float:
 def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
     host = hosts.get(host)
     duration_s = 300 * scale
-    load = {"rate_per_s": RATE_PER_S, "body_bytes": BODY_BYTES, "rounds": 1, "host": host}
+    load: dict[str, Any] = {"rate_per_s": RATE_PER_S, "body_bytes": BODY_BYTES, "rounds": 1, "host": host}
     held = pqlab.https(GROUP, SIGNATURE, duration_s=duration_s, backend="plain", **load).query("not warmup")
 
     n, ratios = max(50, round(300 * scale)), []

@@ -3,6 +3,7 @@
 import time
 
 import pqlab
+from pqlab import hosts
 from pqlab.calibration import Figure
 from pqlab.hosts import Host
 
@@ -10,7 +11,7 @@ _RTT_MS = 100
 
 
 def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
-    host = pqlab.hosts.get(host)
+    host = hosts.get(host)
     host.prepare()
     methods = ["curve25519-sha256", "mlkem768x25519-sha256", "sntrup761x25519-sha512"]
     started = time.monotonic()

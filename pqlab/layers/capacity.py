@@ -163,7 +163,7 @@ def capacity(
         )
     matrix = cases.matrix(
         groups,
-        signatures if certificates is None or own.named(certificates) else None,
+        own.issued(signatures, certificates),
         pairs=pairs,
         any_signature=certificates is not None,
         profile=profile,

@@ -137,11 +137,9 @@ def quic(
     """
     every_link = links.resolve_all(link)
     datagrams.check_links(every_link)
-    if certificates is not None and not own.named(certificates):
-        signatures = None  # the files decide
     over_tls = cases.matrix(
         groups,
-        signatures,
+        own.issued(signatures, certificates),
         pairs=pairs,
         any_signature=certificates is not None,
         stacks=sides.pairings(stack, client_stack, server_stack, _stack),

@@ -195,6 +195,7 @@ def _never_ok(samples: pd.DataFrame) -> list[str]:
     failed = [part.iloc[0] for part in parts if not part["status"].eq("ok").any()]
     if not failed:
         return []
-    which = f" of {arms.label(failed[0][named].to_dict())}" if named else ""
+    shown = [name for name in named if not schema.COLUMNS[name].minor and schema.COLUMNS[name].about != "algorithm"]
+    which = f" of {arms.label(failed[0][shown].to_dict())}" if shown else ""
     others = f" The same holds for {len(failed) - 1} more configurations." if len(failed) > 1 else ""
     return [f"No attempt{which} succeeded: {failed[0]['error'].rstrip('.')}.{others} See the error column."]

@@ -100,7 +100,8 @@ class ProgramServer(Server):
         self._ports = [config.port for config in configs]
         self._by_random: dict[str, Record] = {}
         self._refusals: dict[int, str] = {}  # by port
-        plan = probe.plan(map(self.fields, configs), **{key: settings.get(key) for key in ("timeout_ms", "spin_ns")})
+        timeout_ms, spin_ns = settings.get("timeout_ms"), settings.get("spin_ns")
+        plan = probe.plan(map(self.fields, configs), timeout_ms=timeout_ms, spin_ns=spin_ns)
         with probe.serving(self.program.endpoint, plan, self.program.command) as self._process:
             yield [self._process]
 

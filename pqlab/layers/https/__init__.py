@@ -175,11 +175,9 @@ def https(
         )
     if not remote and path != "/":
         raise InputError("path applies to a target. Give target=, or leave it out.")
-    if certificates is not None and not remote and not own.named(certificates):
-        signatures = None  # the files decide
     matrix = cases.matrix(
         groups,
-        signatures,
+        own.issued(signatures, certificates, remote is not None),
         pairs=pairs,
         any_signature=remote is not None or certificates is not None,
         stacks=[(STOCK, "" if remote else STOCK)],

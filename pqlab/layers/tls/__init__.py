@@ -76,12 +76,10 @@ def tls(
         raise InputError("A target is its own server, reached over the real network. Leave out server= and link=.")
     if (remote or server == "nginx") and any(far != STOCK for _, far in pairings):
         raise InputError("nginx and a target bring their own library. Choose only the client's, with client_stack=.")
-    if certificates is not None and not remote and not own.named(certificates):
-        signatures = None  # the files decide
 
     matrix = cases.matrix(
         groups,
-        signatures,
+        own.issued(signatures, certificates, remote is not None),
         pairs=pairs,
         any_signature=remote is not None or certificates is not None,
         stacks=[(near, "" if remote else far) for near, far in pairings],
