@@ -49,7 +49,7 @@ def held_out_web(*, n: int = 30, rounds: int = 10, host: Any = None, seed: int |
     """The same with web chains, and HTTPS responses of other sizes, with another chain and on other links."""
     common = {"rounds": rounds, "host": host, "seed": seed}
     parts = _handshakes(FITTED[:2], UNSEEN_ON_THE_WEB, n, "web", common)
-    pages = common | {"profile": "web", "n": max(3, n // 3), "rounds": 3, "rate_per_s": _PAGES_PER_S}
+    pages: dict[str, Any] = {**common, "profile": "web", "n": max(3, n // 3), "rounds": 3, "rate_per_s": _PAGES_PER_S}
     parts.append(pqlab.https(pairs=FITTED[:1], body_bytes=FITTED_BODIES_BYTES, run="fit", **pages))
     parts.append(pqlab.https(pairs=FITTED[:2], body_bytes=UNSEEN_BODIES_BYTES, link=PAGE_LINKS, run="check", **pages))
     return pd.concat(parts, ignore_index=True)

@@ -45,7 +45,7 @@ def quote(row: Any, column: str, unit: str = "", digits: str = ",.2f", interval:
         return "unknown"
     bound = _WORDS[sign(fields.get(f"{column}_bound"))]
     text = f"{bound}{fields[column]:{digits}} {unit}".rstrip()
-    low, high = fields.get(f"{column}_low"), fields.get(f"{column}_high")
+    low, high = fields.get(f"{column}_low", math.nan), fields.get(f"{column}_high", math.nan)
     if bound or not interval or pd.isna(low) or pd.isna(high):
         return text
     if math.isinf(low) and math.isinf(high):

@@ -79,7 +79,8 @@ def mixed(times: Mapping[bool, np.ndarray], needs: Needs) -> float:
 
 
 def _weighted(parts: Mapping[bool, Range], needs: Needs, factor: float) -> Range:
-    return Range(*(factor * sum(share * np.array(parts[each]) for each, share in needs.shares.items())))
+    weighted = [share * np.array(parts[each]) for each, share in needs.shares.items()]
+    return Range(*(factor * np.sum(weighted, axis=0)))
 
 
 def latency(

@@ -60,8 +60,8 @@ def survey(groups: Any = GROUPS, signatures: Any = SIGNATURES, *, layer: str = "
     layer = choice(layer, "layer", policy.LAYERS)
     if own := _by_name(options.get("certificates")):
         options["certificates"] = own
-    given = {"pairs": _pairs(groups, signatures, bool(own)), "n": 30, "rounds": 6, "resumed": [False, True]}
-    given |= {"cipher": policy.CIPHER, "profile": "web"} | options
+    given: dict[str, Any] = {"pairs": _pairs(groups, signatures, bool(own)), "n": 30, "rounds": 6}
+    given |= {"resumed": [False, True], "cipher": policy.CIPHER, "profile": "web", **options}
     stacks = [name for key in ("stack", *schema.ARGUMENTS["stack"]) if given.get(key) for name in listed(given[key])]
     openssl = [str(name).strip().lower() == "openssl" for name in stacks]
     traced = {"traced": all(openssl)} if layer == "tls" else {}
@@ -129,9 +129,9 @@ def confirm(ranking: pd.DataFrame, needs: Needs, *, baseline: bool = True, **opt
         given |= _own_files(best, options.pop("certificates", None))
 
     measure = getattr(pqlab, best["layer"])
-    taken = inspect.signature(measure).parameters
+    taken = set(inspect.signature(measure).parameters)
     if "stack" in options:
-        taken = {name: each for name, each in taken.items() if name not in schema.ARGUMENTS["stack"]}
+        taken -= set(schema.ARGUMENTS["stack"])
     return measure(**{name: value for name, value in given.items() if name in taken} | options)
 
 

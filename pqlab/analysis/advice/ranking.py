@@ -77,7 +77,7 @@ def ranked(fitted: model.Model, needs: Needs) -> pd.DataFrame:
     rows = []
     for key, label in zip(keys, _labels(keys), strict=True):
         measured = fitted.rows(key)
-        row = {"label": label} | profiles.settings_of(measured) | key._asdict()
+        row: dict[str, Any] = {"label": label, **profiles.settings_of(measured), **key._asdict()}
         row["ruled_out"] = policy.objection(key.group, key.signature, row["cipher"], needs, key.profile)
         row["baseline"] = key == base
         row["emulated_parts"] = ", ".join(measured.get("emulated_parts", pd.Series()).dropna().unique())
