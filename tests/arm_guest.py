@@ -17,6 +17,9 @@ from pqlab.hosts import owner, toolbox
 
 TOOLS = ("qemu-system-aarch64", "mmdebstrap", "depmod", "cpio", "mke2fs", "ssh")
 PACKAGES = "base-files,busybox-static,coreutils,dash,docker.io,kmod,linux-image-cloud-arm64,openssh-server"
+KERNEL_OPTIONS = (
+    "console=ttyAMA0 loglevel=1 panic=-1 mitigations=off ipv6.disable=1 sysctl.kernel.perf_event_paranoid=2"
+)
 FIRST_INIT = """#!/busybox sh
 for module in /modules/*; do /busybox insmod $module; done
 /busybox mkdir /disk
@@ -106,7 +109,7 @@ def running(work):
         *("qemu-system-aarch64", "-accel", "tcg", "-machine", "virt", "-cpu", "cortex-a76", "-smp", "2", "-m", "3072"),
         *("-display", "none", "-serial", f"file:{console}", "-no-reboot"),
         *("-kernel", folder / "kernel", "-initrd", folder / "initrd"),
-        *("-append", "console=ttyAMA0 loglevel=1 panic=-1 mitigations=off ipv6.disable=1"),
+        *("-append", KERNEL_OPTIONS),
         *("-drive", f"file={folder}/disk,format=raw,if=virtio,cache=unsafe"),
         *("-netdev", f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
         *("-device", "virtio-net-pci,netdev=net,romfile="),
