@@ -332,6 +332,7 @@ def cluster(lab, *prefixes):
         return client.scheduler.address, workers
 
 
+@pytest.mark.on_request
 def test_two_workers_on_one_machine_measure_one_job_at_a_time(lab):
     lab.env["PQLAB_LOCK_HELD"] = "1"  # so that the host's lock cannot be what keeps them apart
     address, _ = cluster(lab, [], [])

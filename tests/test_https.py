@@ -7,10 +7,10 @@ import threading
 
 import numpy as np
 import pytest
+from drawing import drawn
 
 import pqlab
 from pqlab.analysis import phases
-from pqlab.charts import style
 from pqlab.errors import HostError, InputError, Unavailable
 from pqlab.hosts import Endpoint
 from pqlab.layers.https import traffic
@@ -64,8 +64,8 @@ def test_tables_and_charts(samples):
     assert len(phases.overhead(samples)) == 6 and len(phases.load(samples)) == 12
     charts = pqlab.charts.https
     for chart in (charts.stacked(samples), charts.dilution(samples), charts.sweep(samples)):
-        drawn = [row for rows in style.spec(chart)["datasets"].values() for row in rows]
-        assert any("bikel1" in str(row) for row in drawn) and len(drawn) >= 6
+        labels = drawn(chart, "label")["label"]
+        assert labels[labels.str.contains("bikel1")].nunique() >= 3, set(labels)  # one for each backend
 
 
 def test_resumption_client_certificates_and_several_requests(local):

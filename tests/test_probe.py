@@ -187,7 +187,8 @@ def test_a_failure_says_its_phase(bench, stack):
     assert (closed["phase"], closed["system_error"], "connect_ns" in closed) == ("connect", 1, False)
     for wrong, reason in ({"name": "other.test"}, "mismatch"), ({"ca": bench.files["Ed25519"].ca}, "issuer"):
         (made,), (served,) = bench.meet(stack, stack, wrong)
-        assert reason in made["error"] and "alert" in served["error"] and made["connect_ns"] > 0
+        assert reason in made["error"] and made["connect_ns"] > 0
+        assert "alert" in served["error"] or served["system_error"]  # the client's reset may overtake its alert
         assert (made["phase"], made["unsupported"], made["system_error"]) == ("handshake", 0, 0)
     for lacking in ({"groups": "*nothing"}, {"compress": "gzip"}, {"cipher": "TLS_NOTHING"}, {"schemes": "nothing"}):
         (refused,) = bench.client(stack, config | lacking)

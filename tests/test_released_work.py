@@ -73,9 +73,8 @@ def test_the_recorded_runs_open_whole(release):
     assert len(runs) > 40
     for run in runs:
         stored, loaded = pd.read_parquet(run / "samples.parquet"), pqlab.load(run)
-        pd.testing.assert_frame_equal(
-            loaded[list(stored)].astype(object), stored.astype(object), check_dtype=False, obj=run.parent.name
-        )
+        same = (loaded[list(stored)] == stored) | (loaded[list(stored)].isna() & stored.isna())
+        assert same.all(axis=None), run.parent.name
 
 
 def test_the_study_files_pass_their_checks(release, capsys):

@@ -2,11 +2,11 @@ import json
 import random
 
 import pytest
+from drawing import drawn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pqlab
-from pqlab.charts import style
 from pqlab.errors import HostError, InputError, Unavailable
 from pqlab.hosts import Endpoint
 from pqlab.layers import vpn
@@ -74,7 +74,8 @@ def test_the_control_window_costs_round_trips(host):
     trips = found.groupby("signature")["round_trips"].min()
     assert trips["ML-DSA-87"] >= trips["Ed25519"] + 2
     assert trips["Ed25519"] == 4 and (found["establish_ms"] >= 60 * found["round_trips"]).all()
-    assert all(style.spec(chart(found))["layer"] for chart in (pqlab.charts.vpn.parts, pqlab.charts.vpn.window))
+    for chart in (pqlab.charts.vpn.parts, pqlab.charts.vpn.window):
+        assert {"Ed25519", "ML-DSA-87"} <= set(" ".join(drawn(chart(found), "label")["label"]).split())
 
 
 def test_a_stalled_connection_is_a_row(local, samples):

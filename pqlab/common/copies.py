@@ -36,7 +36,7 @@ def _comparable(older: pd.DataFrame, newer: pd.DataFrame) -> tuple[pd.DataFrame,
             coarser.append(name)
         elif old is not None and older[name].notna().any():
             newer[name] = newer[name].round(old)
-    return older.astype(str).fillna(""), newer.astype(str).fillna(""), coarser
+    return older.astype("string").fillna(""), newer.astype("string").fillna(""), coarser
 
 
 def _pairs(older: pd.DataFrame, newer: pd.DataFrame) -> pd.DataFrame:

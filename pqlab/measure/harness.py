@@ -30,9 +30,9 @@ REAL_NETWORK = "real network"  # the `link` column, with a remote server
 class Measure(Protocol[P]):
     """A measuring call, such as pqlab.tls."""
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> pd.DataFrame: ...
-
-    def plan(self, *args: P.args, **kwargs: P.kwargs) -> Plan: ...
+    # Not methods: some editors would show their *args in place of the planner's arguments.
+    __call__: Callable[P, pd.DataFrame]
+    plan: Callable[P, Plan]
 
 
 def measures(planner: Callable[P, Plan]) -> Measure[P]:

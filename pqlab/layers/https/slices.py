@@ -37,9 +37,9 @@ class Page:
     case: Case
     backend: str
     body_bytes: int | None  # None: whatever a target sends
-    http: int
     port: int
     backend_port: int = 0
+    http: int = 1
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ class Loader(Player[Demand]):
         key = demand.case, demand.backend, demand.body_bytes, demand.http
         if key not in self._pages:
             place = 2 * len(self._pages)
-            ports = [self.target.port] if self.target else self.server.ports[place : place + 2]
-            self._pages[key] = Page(*key, *ports)
+            port, behind = [self.target.port, 0] if self.target else self.server.ports[place : place + 2]
+            self._pages[key] = Page(demand.case, demand.backend, demand.body_bytes, port, behind, demand.http)
         return self._pages[key]
 
     @contextlib.contextmanager

@@ -17,6 +17,7 @@ from pqlab.peers import target as targets
 COLUMNS = [
     *("group", "signature", "link", "connect_ms", "handshake_ms", "total_ms", "server_handshake_ms"),
     *("client_cpu_ms", "server_cpu_ms", "client_bytes", "server_bytes", "retransmissions", "round_trips", "cycle_ms"),
+    *("timeout_phase", "phase_start_ms"),
 ]
 
 
