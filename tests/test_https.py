@@ -63,9 +63,8 @@ def test_kept_files_give_the_same_times_and_names_stay_text(samples, kept, local
 def test_tables_and_charts(samples):
     assert len(phases.overhead(samples)) == 6 and len(phases.load(samples)) == 12
     charts = pqlab.charts.https
-    for chart in (charts.stacked(samples), charts.dilution(samples), charts.sweep(samples)):
-        labels = drawn(chart, "label")["label"]
-        assert labels[labels.str.contains("bikel1")].nunique() >= 3, set(labels)  # one for each backend
+    for chart, configurations in ((charts.stacked, 12), (charts.dilution, 3), (charts.sweep, 12)):
+        assert drawn(chart(samples), "label")["label"].nunique() == configurations
 
 
 def test_resumption_client_certificates_and_several_requests(local):
