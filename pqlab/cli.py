@@ -82,11 +82,21 @@ def clean(host: HostName = None) -> None:
 
 
 @app.command()
-def record(notebooks: Annotated[list[str] | None, typer.Argument()] = None, host: HostName = None) -> None:
+def record(
+    notebooks: Annotated[list[str] | None, typer.Argument()] = None,
+    host: HostName = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Measure nothing: renew only the outputs, from the recorded runs.")
+    ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(help="Measure only the measurement of this name, and replay the rest. Repeatable."),
+    ] = None,
+) -> None:
     """In a checkout: measure again the recorded runs and the outputs of these notebooks (by number), or of all."""
     from pqlab.batch.renew import renew
 
-    renew(notebooks or [], host)
+    renew(notebooks or [], host, replay, only or [])
 
 
 @toolbox.command()

@@ -1,9 +1,10 @@
-"""Renews data/recorded and the outputs that the notebooks show in the repository, from one real run of each."""
+"""Renews data/recorded and the outputs that the lessons and their solutions show in the repository."""
 
+import copy
 import shutil
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,38 +15,58 @@ from pqlab import hosts, results
 from pqlab.batch import kernel
 from pqlab.common import paths
 from pqlab.errors import InputError
-from pqlab.notebook.book import RECORDED
+from pqlab.notebook.book import RECORDED, Book
+from pqlab.notebook.lesson import asks_the_machine
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+REPLAYED = (
+    "The outputs in this file were computed from the runs that ship with pqlab, which were measured earlier and not on "
+    "your machine. With `stored = None`, running it measures anew."
+)
 
 
-def renew(prefixes: Sequence[str], host: str | None) -> None:
+def renew(prefixes: Sequence[str], host: str | None, replay: bool = False, only: Sequence[str] = ()) -> None:
+    """From one real run of each notebook. With `replay` nothing is measured, and with `only` just those measurements:
+    the outputs then come from the recorded runs."""
     if not (paths.NOTEBOOKS.parent / ".git").exists():
         raise InputError("`pqlab record` rewrites the project's own files. Run it in a checkout.")
-    chosen = [path for path in sorted(paths.NOTEBOOKS.glob("*.ipynb")) if path.name.startswith(tuple(prefixes) or "")]
-    if not chosen:
-        raise InputError(f"No notebook's name starts with {', '.join(prefixes)}. Give numbers such as 02.")
-    machine = hosts.get(host)
-    machine.prepare()
+    if replay and (host or only):
+        raise InputError("--replay measures nothing. Leave --host and --only out.")
+    lessons = sorted(paths.NOTEBOOKS.glob("*.ipynb"))
+    if unknown := [prefix for prefix in prefixes if not any(path.name.startswith(prefix) for path in lessons)]:
+        raise InputError(f"No notebook's name starts with {', '.join(unknown)}. Give numbers such as 02.")
+    chosen = [path for path in lessons if path.name.startswith(tuple(prefixes) or "")]
+    if only and len(chosen) > 1:
+        raise InputError("--only names measurements of one notebook. Give that one, such as 07.")
     for path in chosen:
-        print(f"Recording {path.stem}", flush=True)
-        with tempfile.TemporaryDirectory() as folder, machine.exclusive():
-            text = execute(path, {"out": folder}, Path(folder), machine.name)
-            shutil.rmtree(RECORDED / path.stem, ignore_errors=True)
-            if results.find(folder):
-                shutil.copytree(folder, RECORDED / path.stem)
-        nbformat.write(_for_reading(nbformat.reads(text, as_version=4)), path)
+        print(f"{'Replaying' if replay else 'Recording'} {path.stem}", flush=True)
+        if only:
+            _record_some(path, host, only)
+        _keep_outputs(path, _replayed(path) if replay or only else _recorded(path, host))
 
 
 def execute(path: Path, parameters: dict[str, Any], folder: Path, host: str) -> str:
     """The notebook, executed with its solutions after it, since they measure too."""
+    return _execute(_with_solutions(path), parameters, folder, {"PQLAB_HOST": host})
+
+
+def _solutions(path: Path) -> Path:
+    return path.parent / "solutions" / path.name
+
+
+def _with_solutions(path: Path) -> Any:
     notebook = nbformat.read(path, as_version=4)
-    if (solutions := path.parent / "solutions" / f"{path.stem}.py").exists():
-        notebook.cells.append(
-            nbformat.v4.new_code_cell(solutions.read_text(encoding="utf-8"), metadata={"tags": ["solutions"]})
-        )
-    source = nbformat.writes(notebook)
-    stop, env = threading.Event(), {"PQLAB_HOST": host, "PQLAB_LOCK_HELD": "1"}
+    if _solutions(path).exists():
+        notebook.cells += nbformat.read(_solutions(path), as_version=4).cells
+    elif (script := _solutions(path).with_suffix(".py")).exists():  # as in copies of the first release
+        notebook.cells.append(nbformat.v4.new_code_cell(script.read_text(encoding="utf-8")))
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"  # the two files may use the same ones
+    return notebook
+
+
+def _execute(notebook: Any, parameters: dict[str, Any], folder: Path, env: dict[str, str]) -> str:
+    source, stop, env = nbformat.writes(notebook), threading.Event(), env | {"PQLAB_LOCK_HELD": "1"}
     with ThreadPoolExecutor() as pool:
         try:
             return pool.submit(
@@ -55,21 +76,87 @@ def execute(path: Path, parameters: dict[str, Any], folder: Path, host: str) -> 
             stop.set()
 
 
-def _for_reading(notebook: Any) -> Any:
-    """Without what only papermill, a live kernel or the report can use."""
-    added = {"injected-parameters", "solutions"}
-    notebook.cells = [cell for cell in notebook.cells if not added & set(cell.metadata.get("tags", []))]
-    notebook.metadata = {
-        key: notebook.metadata[key] for key in ("kernelspec", "language_info", "pqlab") if key in notebook.metadata
-    }
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    for cell in notebook.cells:
-        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
-    for number, cell in enumerate(code, 1):
-        cell.execution_count = number
-        cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
-        for output in cell.outputs:
-            output.get("metadata", {}).pop("pqlab", None)
-            if "execution_count" in output:
-                output.execution_count = number
-    return notebook
+def _own_cells(executed: str) -> list[Any]:
+    cells = nbformat.reads(executed, as_version=4).cells
+    return [cell for cell in cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+
+
+def _recorded(path: Path, host: str | None) -> list[Any]:
+    machine = hosts.get(host)
+    machine.prepare()
+    with tempfile.TemporaryDirectory() as folder, machine.exclusive():
+        executed = execute(path, {"out": folder}, Path(folder), machine.name)
+        shutil.rmtree(RECORDED / path.stem, ignore_errors=True)
+        if results.find(folder):
+            shutil.copytree(folder, RECORDED / path.stem)
+    return _own_cells(executed)
+
+
+class _Partly(Book):
+    """Measures under the names in `only`, and replays the rest."""
+
+    only: Sequence[str] = ()
+
+    def measure(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self.stored = None if name in self.only else RECORDED / self.name
+        return super().measure(name, function, *args, **kwargs)
+
+
+def _record_some(path: Path, host: str | None, names: Sequence[str]) -> None:
+    notebook, machine = _with_solutions(path), hosts.get(host)
+    swap = f"import pqlab, {__name__} as _r; pqlab.Book = _r._Partly; pqlab.Book.only = {list(names)!r}"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(swap))
+    machine.prepare()
+    with tempfile.TemporaryDirectory() as folder, machine.exclusive():
+        _execute(notebook, {"out": folder}, Path(folder), {"PQLAB_HOST": machine.name})
+        if unknown := set(names) - {made.name for made in Path(folder).iterdir()}:
+            raise InputError(f"{path.stem} measures nothing called {', '.join(sorted(unknown))}. Nothing was changed.")
+        for name in names:
+            shutil.rmtree(RECORDED / path.stem / name, ignore_errors=True)
+            shutil.copytree(Path(folder, name), RECORDED / path.stem / name)
+
+
+def _replayed(path: Path) -> list[Any]:
+    """Cells that ask the machine are not run, and keep the outputs that they have."""
+    before = _with_solutions(path)
+    notebook = copy.deepcopy(before)
+    for cell in filter(asks_the_machine, notebook.cells):
+        cell.source = ""
+    with tempfile.TemporaryDirectory() as folder:
+        after = _own_cells(_execute(notebook, {"stored": "recorded"}, Path(folder), {}))
+    return [old if asks_the_machine(old) else new for old, new in zip(before.cells, after, strict=False)]
+
+
+def _keep_outputs(path: Path, executed: list[Any]) -> None:
+    """Hands the outputs back to the lesson and its solutions, without what only a live kernel or the report can use."""
+    ran = iter(executed)
+    replayed = any(_is_replay_notice(output) for cell in executed for output in cell.get("outputs", []))
+    for file in filter(Path.exists, (path, _solutions(path))):
+        notebook = nbformat.read(file, as_version=4)
+        notebook.metadata = {
+            key: notebook.metadata[key] for key in ("kernelspec", "language_info", "pqlab") if key in notebook.metadata
+        }
+        code = []
+        for cell, done in zip(notebook.cells, ran, strict=False):
+            cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+            if cell.cell_type == "code":
+                code.append(cell)
+                _for_reading(cell, done.outputs, len(code))
+        if replayed:  # said once, in place of once for each measurement
+            notice = {"text/markdown": f"> {REPLAYED}", "text/plain": REPLAYED}
+            code[0].outputs.insert(0, nbformat.v4.new_output("display_data", notice))
+        nbformat.write(notebook, file)
+
+
+def _is_replay_notice(output: Any) -> bool:
+    mark = output.get("metadata", {}).get("pqlab", {})
+    return mark.get("kind") == "warning" and mark["text"].startswith("Recorded run")
+
+
+def _for_reading(cell: Any, outputs: list[Any], number: int) -> None:
+    cell.execution_count = number
+    cell.outputs = [each for each in outputs if WIDGET not in each.get("data", {}) and not _is_replay_notice(each)]
+    for output in cell.outputs:
+        output.get("metadata", {}).pop("pqlab", None)
+        if "execution_count" in output:
+            output.execution_count = number
