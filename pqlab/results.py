@@ -335,12 +335,17 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if risky else value
 
 
-def write_text(text: str, path: Location) -> None:
+def write_bytes(content: bytes, path: Location) -> Path:
     try:
         _path(path).parent.mkdir(parents=True, exist_ok=True)
-        _path(path).write_text(text, encoding="utf-8")
+        _path(path).write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Make room, or name another file.") from error
+    return _path(path)
+
+
+def write_text(text: str, path: Location) -> None:
+    write_bytes(text.encode(), path)
 
 
 def to_csv(table: pd.DataFrame, path: Location) -> Path:

@@ -116,7 +116,7 @@ def test_every_general_chart_shows_what_did_not_complete(samples, draw):
     svg = vl_convert.vegalite_to_svg(spec)
     assert "300 of 3000 timed out" in svg or "300 timed out" in svg
     assert "unsupported" in svg and style.FAMILIES["HQC"] in svg and len(json.dumps(spec)) < 60_000
-    assert "x25519" in vl_convert.vegalite_to_svg(style.spec(draw(samples[:1])))
+    assert "x25519" in vl_convert.vegalite_to_svg(style.spec(draw(samples[:2])))
 
 
 def test_published_charts_say_so():

@@ -3,12 +3,13 @@
 import importlib
 from typing import Any
 
-__all__ = ["bars", "distribution", "ecdf", "forest"]
+_HOMES = {**dict.fromkeys(["bars", "distribution", "ecdf", "forest"], "general"), "sweep": "sweeps", "save": "figure"}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(importlib.import_module(f"{__name__}.general"), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     try:
         return importlib.import_module(f"{__name__}.{name}")
     except ModuleNotFoundError as error:

@@ -1,6 +1,7 @@
 """Charts that suit any layer. They aggregate first, so their size does not grow with the number of samples."""
 
 import math
+import re
 from typing import Any
 
 import altair as alt
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pqlab import stats
-from pqlab.charts import style
+from pqlab.charts import figure, style
 from pqlab.common import wording
 from pqlab.errors import InputError
 from pqlab.stats import arms, bootstrap, labels
 
 _BOX = {"p1": 0.01, "p5": 0.05, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95, "p99": 0.99}
+_FOR_TAILS = 500  # samples. With fewer, the 1st and 99th percentiles are a few stray attempts
 
 
 def labels_of(keys: pd.DataFrame) -> list[str]:
@@ -43,7 +45,15 @@ def _heading(text: str, note: str, samples: pd.DataFrame) -> alt.Title:
     marks = [f"{mark} figures" for mark in ("emulated", "modelled", "published") if arms.flag(samples, mark).any()]
     if "emulated_parts" in samples and samples["emulated_parts"].astype(object).fillna("").astype(bool).any():
         marks.append("emulated certificate parts, which are only of the right size")
-    return alt.Title(text, subtitle=[note, *([f"Includes {' and '.join(marks)}"] if marks else [])])
+    lines = [". ".join(filter(None, [_throughout(samples), note])), f"Includes {' and '.join(marks)}" * bool(marks)]
+    return alt.Title(text, subtitle=[line for line in lines if line])
+
+
+def _throughout(samples: pd.DataFrame) -> str:
+    """The group and signature that all rows share, since labels name only what varies."""
+    held = {name: samples[name].dropna().unique() for name in ("group", "signature") if name in samples}
+    shared = [labels.named(name, values[0]) for name, values in held.items() if len(values) == 1]
+    return f"All with {' and '.join(map(str, shared))}" if shared else ""
 
 
 def scale_of(values: Any, log: bool | None, *, zero: bool = True) -> tuple[alt.Scale, alt.Axis]:
@@ -51,7 +61,7 @@ def scale_of(values: Any, log: bool | None, *, zero: bool = True) -> tuple[alt.S
     values = np.asarray(values, float)
     values = values[np.isfinite(values)]
     if not len(values) or values.min() <= 0 or not (values.max() > 20 * values.min() if log is None else log):
-        return alt.Scale(zero=zero), alt.Axis(tickCount=8)
+        return alt.Scale(zero=zero), alt.Axis()
     low, high = values.min() / 1.1, values.max() * 1.1
     steps = (1,) if high > 3000 * low else (1, 2, 5) if high > 8 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 7)
     ticks = [
@@ -72,14 +82,23 @@ def _rows(table: pd.DataFrame) -> alt.Chart:
 
 def _beside(base: alt.Chart, field: str, colour: str, dx: int = 8) -> alt.Chart:
     return base.mark_text(align="left", dx=dx, color=colour, fontSize=10).encode(
-        x=alt.value(style.WIDTH), text=f"{field}:N"
+        x=alt.value("width"), text=f"{field}:N"
     )
+
+
+def _figures(table: pd.DataFrame) -> list[alt.Chart]:
+    """Each row's `text` beside it, in red and followed by its `remark` if it has one."""
+    plain = table["remark"] == ""
+    both = [", ".join(filter(None, each)) for each in table[["text", "remark"]].to_numpy()]
+    base = _rows(table[["label"]].assign(plain=table["text"].where(plain, ""), marked=pd.Series(both).mask(plain, "")))
+    return [_beside(base, "plain", style.INK), _beside(base, "marked", style.ALERT)]
 
 
 def _stack(layers: list[alt.Chart], title: alt.Title) -> alt.LayerChart:
     return alt.LayerChart(layer=layers, title=title, width=style.WIDTH, height=alt.Step(style.ROW))
 
 
+@figure.chart
 def distribution(
     samples: pd.DataFrame, metric: str, by: arms.Columns = None, *, log: bool | None = None, title: str | None = None
 ) -> alt.LayerChart:
@@ -87,9 +106,12 @@ def distribution(
     table, found = _split(samples, metric, by)
     for name, q in _BOX.items():
         table[name] = [bootstrap.quantile(arm, q)[0] for arm in found]
+    tails = all(len(arm.values) >= _FOR_TAILS for arm in found if len(arm.values))
+    if not tails:
+        table[["p1", "p99"]] = np.nan
     table["deadline"] = [arm.values[arm.exact] if arm.censored.any() else np.nan for arm in found]
     scale, axis = scale_of(table[[*_BOX, "deadline"]], log)
-    base, colour = _rows(table), style.colour(table["family"])
+    base, colour = _rows(table), style.colour(table["family"], legend=False)
 
     def x(field: str) -> alt.X:
         return alt.X(f"{field}:Q", scale=scale, axis=axis, title=style.title(metric))
@@ -104,11 +126,12 @@ def distribution(
         ),
         _beside(base, "remark", style.ALERT),
     ]
-    note = "Median, quartiles, 5–95% and 1–99%"
+    note = "Median, quartiles, 5–95% and 1–99%" if tails else "Median, quartiles and 5–95%"
     note += "; what reaches the red arrow lies among timeouts" if table["deadline"].notna().any() else ""
     return _stack(layers, _heading(title or style.title(metric), note, samples))
 
 
+@figure.chart
 def ecdf(
     samples: pd.DataFrame,
     metric: str,
@@ -158,6 +181,7 @@ def ecdf(
     )
 
 
+@figure.chart
 def bars(
     samples: pd.DataFrame,
     metric: str,
@@ -168,9 +192,7 @@ def bars(
     title: str | None = None,
 ) -> alt.LayerChart:
     """One statistic for each configuration, with its interval. On a logarithmic axis the bars become dots."""
-    q = bootstrap.probability(statistic)
-    name = "mean" if q is None else "median" if q == 0.5 else f"p{100 * q:g}"
-    summary = stats.summarize(samples, metric, by, percentiles=[] if q in (None, 0.5) else [float(name[1:])])
+    name, summary = _summary(samples, metric, by, statistic)
     table = _named(summary[summary.attrs["by"]])
     table[["value", "low", "high"]] = summary[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
     table["text"] = [_figure(row, name) for row in summary.to_dict("records")]
@@ -180,13 +202,19 @@ def bars(
     base = _rows(table)
     marks = base.mark_circle(size=90, opacity=1) if scale.to_dict().get("type") == "log" else base.mark_bar(height=14)
     layers = [
-        marks.encode(x=x, color=style.colour(table["family"])),
+        marks.encode(x=x, color=style.colour(table["family"], legend=False)),
         *_intervals(table, x),
-        _beside(base, "text", style.INK),
-        _beside(base, "remark", style.ALERT, dx=64),
+        *_figures(table),
     ]
     note = "Lines are 95% intervals" if table["low"].notna().any() else ""
     return _stack(layers, _heading(title or style.title(metric), note, samples))
+
+
+def _summary(samples: pd.DataFrame, metric: str, by: arms.Columns, statistic: str) -> tuple[str, pd.DataFrame]:
+    """The statistic's column, and a table of `summarize` that has it."""
+    q = bootstrap.probability(statistic)
+    name = "mean" if q is None else "median" if q == 0.5 else f"p{100 * q:g}"
+    return name, stats.summarize(samples, metric, by, percentiles=[] if q in (None, 0.5) else [float(name[1:])])
 
 
 def _figure(row: dict[str, Any], name: str, unit: str = "") -> str:
@@ -214,17 +242,22 @@ def _intervals(table: pd.DataFrame, x: alt.X) -> list[alt.Chart]:
     dashed = base.mark_rule(color=style.MUTED, strokeDash=[3, 3])
     return [
         base.mark_rule(color=style.INK, strokeWidth=1.5).encode(x=at("low"), x2="high:Q"),
-        dashed.encode(x=at("up"), x2=alt.value(style.WIDTH)),
+        dashed.encode(x=at("up"), x2=alt.value("width")),
         dashed.encode(x=at("down"), x2=alt.value(0)),
     ]
 
 
+@figure.chart
 def forest(comparison: pd.DataFrame, *, title: str | None = None) -> alt.LayerChart:
     """The ratios in a table from `pqlab.compare`, with their intervals, verdicts and the margin of equivalence."""
     if not {"ratio", "ratio_low", "ratio_high", "verdict", "baseline"} <= set(getattr(comparison, "columns", ())):
         raise InputError("forest draws the table that pqlab.compare returns. Pass it that, with all its columns.")
     rows = comparison.reset_index(drop=True)
-    table = _named(rows.iloc[:, : list(rows.columns).index("baseline")])
+    keys = rows.iloc[:, : list(rows.columns).index("baseline")]
+    # An algorithm that every row has, and the baseline has not, is the very thing compared.
+    shared = comparison.attrs.get("shared", {})
+    compared = [name for name in ("algorithm", "group", "signature") if name in keys and name not in shared]
+    table = pd.DataFrame({"label": labels.distinct(keys, compared), "family": style.families(keys, compared)})
     table[["value", "low", "high"]] = rows[["ratio", "ratio_low", "ratio_high"]].to_numpy(float)
     table["text"] = [
         ", ".join(filter(None, [_figure(row, "ratio", "×"), row["verdict"]])) for row in rows.to_dict("records")
@@ -239,23 +272,19 @@ def forest(comparison: pd.DataFrame, *, title: str | None = None) -> alt.LayerCh
     factor = 1 + (float(rows["margin"].max()) if len(rows) else 0.05)
     ratios = table[["value", "low", "high"]].to_numpy().ravel()
     scale, axis = scale_of([1 / factor, factor, *ratios[ratios > 0]], True)
-    what = f"{', '.join(rows['statistic'].unique())} {comparison.attrs.get('metric', '')}".strip()
-    x = alt.X(
-        "value:Q",
-        scale=scale,
-        axis=axis,
-        title=f"Ratio of {what} to {comparison.attrs.get('baseline', 'the baseline')}",
-    )
+    metric = re.sub(r" \(.*\)$", "", style.title(comparison.attrs.get("metric", "")))
+    what = ", ".join(filter(None, [metric, *rows["statistic"].unique()]))
+    baseline = comparison.attrs.get("baseline", "the baseline")
+    x = alt.X("value:Q", scale=scale, axis=axis, title=f"{what}: ratio to {baseline}")
     band = alt.Chart(pd.DataFrame({"value": [1 / factor], "to": [factor]})).mark_rect(color=style.MUTED, opacity=0.15)
     base = _rows(table)
     layers = [
         band.encode(x=x, x2="to:Q"),
         alt.Chart(pd.DataFrame({"value": [1]})).mark_rule(color=style.MUTED).encode(x=x),
-        base.mark_circle(size=90, opacity=1).encode(x=x, color=style.colour(table["family"])),
+        base.mark_circle(size=90, opacity=1).encode(x=x, color=style.colour(table["family"], legend=False)),
         *_intervals(table, x),
-        _beside(base, "text", style.INK),
-        _beside(base, "remark", style.ALERT, dx=110),
+        *_figures(table),
     ]
     level = comparison.attrs.get("level", 0.95)
     note = f"Lines are {level:.0%} intervals; the band is the {factor - 1:.0%} margin of equivalence"
-    return _stack(layers, _heading(title or "Against the baseline", note, rows))
+    return _stack(layers, _heading(title or f"Against {baseline}", note, rows.drop(columns=compared)))

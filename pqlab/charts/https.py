@@ -5,7 +5,7 @@ import pandas as pd
 
 from pqlab import stats
 from pqlab.analysis import phases
-from pqlab.charts import general, style
+from pqlab.charts import figure, general, style, sweeps
 
 NAMES = {
     "tcp_ms": "TCP handshake",
@@ -14,7 +14,7 @@ NAMES = {
     "tls_to_app_ms": "TLS to application",
     "response_ms": "Response",
 }
-_COLOURS = ["#c9ced3", "#f0b95a", "#b5651d", "#8d99a4", "#dfe6ec"]  # the two cryptographic phases are the warm ones
+_SHADES = ["grey", "amber", "red", "blue", "green"]  # the two cryptographic phases are the warm ones
 
 
 def _labelled(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -24,6 +24,7 @@ def _labelled(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return table.merge(pd.concat([distinct, general._named(distinct)], axis=1), on=keys, how="left")
 
 
+@figure.chart
 def stacked(samples: pd.DataFrame, *, percentile: float = 50) -> alt.LayerChart:
     """One percentile of each phase, end to end, beside the same percentile of the total."""
     table = phases.percentiles(samples, percentile=percentile)
@@ -34,14 +35,13 @@ def stacked(samples: pd.DataFrame, *, percentile: float = 50) -> alt.LayerChart:
     long = table.melt("label", list(NAMES), "phase", "ms")
     long = long.assign(order=long["phase"].map(list(NAMES).index), phase=long["phase"].map(NAMES))
     y = alt.Y("label:N", title=None, scale=alt.Scale(domain=list(table["label"])))
-    scale = alt.Scale(domain=list(NAMES.values()), range=_COLOURS)
     bars = (
         alt.Chart(long)
         .mark_bar(stroke="white", strokeWidth=0.5)
         .encode(
             x=alt.X("ms:Q", title="Time since the SYN (ms)"),
             y=y,
-            color=alt.Color("phase:N", scale=scale, legend=alt.Legend(title=None, orient="bottom")),
+            color=style.parts("phase", dict(zip(NAMES.values(), _SHADES, strict=True))),
             order="order:Q",
         )
     )
@@ -52,17 +52,22 @@ def stacked(samples: pd.DataFrame, *, percentile: float = 50) -> alt.LayerChart:
     return general._stack([bars, total, general._beside(ends, "remark", style.ALERT)], title)
 
 
+@figure.chart
 def effects(table: pd.DataFrame) -> alt.LayerChart:
     """Glass's delta of each phase, from `phases.effects`."""
-    names = NAMES | {"total_ms": "Total"}
+    short = {"tcp_ms": "TCP", "handshake_ms": "TLS", "tls_to_app_ms": "TLS to app", "response_ms": "Reply"}
+    names = NAMES | short | {"total_ms": "Total"}
     shown = _labelled(table, table.attrs["by"]).dropna(subset="glass_delta")
     shown = shown.assign(phase=shown["phase"].map(names), effect=shown["effect"].astype(str))
+    above = alt.Axis(
+        labelAngle=0, orient="top", labelExpr="split(replace(datum.label, ' ', '|'), '|')", labelPadding=14
+    )
     base = alt.Chart(shown[["label", "phase", "glass_delta", "effect"]]).encode(
-        x=alt.X("phase:N", title=None, sort=list(names.values()), axis=alt.Axis(labelAngle=0, orient="top")),
+        x=alt.X("phase:N", title=None, sort=list(names.values()), axis=above),
         y=alt.Y("label:N", title=None, sort=None),
     )
     scale = alt.Scale(
-        domain=["negligible", "small", "medium", "large"], range=["#f3f3f3", "#fde9c4", "#f7c873", "#e8963a"]
+        domain=["negligible", "small", "medium", "large"], range=["#f7f7f7", "#f5d9a3", "#e8ac4d", "#d4782a"]
     )
     cells = base.mark_rect(stroke="white").encode(color=alt.Color("effect:N", scale=scale, title=None))
     numbers = base.mark_text(color=style.INK).encode(text=alt.Text("glass_delta:Q", format="+.2f"))
@@ -70,48 +75,45 @@ def effects(table: pd.DataFrame) -> alt.LayerChart:
     return alt.LayerChart(layer=[cells, numbers], title=title, width=style.WIDTH + 80, height=alt.Step(26))
 
 
-def _lines(table: pd.DataFrame, x: alt.X, y: alt.Y) -> alt.LayerChart:
-    names = table.drop_duplicates("label")
-    look = style.lines("label", names["label"], names["family"])
-    base = alt.Chart(table).encode(x=x, y=y)
-    return alt.LayerChart(
-        layer=[
-            base.mark_line().encode(**look),
-            base.mark_point(filled=True, opacity=1).encode(color=look["color"].legend(None)),
-        ]
-    ).resolve_scale(color="independent", strokeDash="independent")
-
-
+@figure.chart
 def dilution(samples: pd.DataFrame, baseline: phases.Baseline = "x25519") -> alt.LayerChart:
     """The time that the cryptographic phases add, as a share of the time to the last byte, by body size."""
-    table = phases.overhead(samples, baseline)
-    keys = [key for key in table.attrs["by"] if key != "body_bytes"]
-    if "body_bytes" not in table:
-        table["body_bytes"] = samples["body_bytes"].iloc[0]
-    table = _labelled(table, keys)[["label", "family", "body_bytes", "share_of_last_byte_pct"]]
-    x = alt.X("body_bytes:O", title="Body (bytes)", axis=alt.Axis(format=",", labelAngle=0))
-    y = alt.Y("share_of_last_byte_pct:Q", title="Share of the time to the last byte (%)")
-    title = general._heading("Overhead share by body size", "Medians", samples)
-    return _lines(table, x, y).properties(title=title, width=style.WIDTH)
+    done = samples.assign(
+        status=samples["status"].replace("timeout", "failed"),
+        cryptographic_ms=samples[phases.CRYPTOGRAPHIC].sum(axis=1, skipna=False),
+    )
+    extra, whole = (
+        stats.compare(done, name, baseline, by="body_bytes") for name in ("cryptographic_ms", "last_byte_ms")
+    )
+    # The ends of the two intervals that lie furthest apart, so the share's is rather too wide than too narrow.
+    ends = [extra[f"difference_{a}"] / whole[f"value_{b}"] for a in ("low", "high") for b in ("low", "high")]
+    shares = 100 * pd.concat(ends, axis=1).astype(float)
+    table = sweeps.labelled(extra[[key for key in extra.attrs["by"] if key != "body_bytes"]]).assign(
+        x=extra["body_bytes"].astype(float) / 1000,
+        value=100 * extra["difference"] / whole["value"],
+        low=shares.min(axis=1),
+        high=shares.max(axis=1),
+    )
+    chart = sweeps.series(table, "Body (kB)", "Share of the time to the last byte (%)", join=False, log=False)
+    zero = alt.Chart(pd.DataFrame({"value": [0]})).mark_rule(color=style.MUTED).encode(y="value:Q")
+    note = f"What the cryptographic phases take beyond {extra.attrs['baseline']}'s. Medians, with 95% intervals"
+    return (chart + zero).properties(title=general._heading("Overhead share by body size", note, samples))
 
 
+@figure.chart
 def sweep(samples: pd.DataFrame) -> alt.VConcatChart:
     """The rate reached and the median total time, against the rate asked for."""
     table = phases.load(samples)
     keys = table.attrs["by"]
     times = stats.summarize(samples, "total_ms", by="rate_per_s", percentiles=())
     shared = [key for key in keys if key in times]
-    table = _labelled(table.merge(times[[*shared, "median"]], on=shared, how="left"), keys[:-1])
-    table = table[["label", "family", "rate_per_s", "reached_per_s", "median"]]
-    scale, axis = general.scale_of(table["rate_per_s"], True)
-    x = alt.X("rate_per_s:Q", title="Requests a second asked for", scale=scale, axis=axis)
-    panels = []
-    for column, words in (("reached_per_s", "Requests a second answered"), ("median", "Median total (ms)")):
-        shown = table[table[column] > 0]
-        scale, axis = general.scale_of(shown[column], True)
-        y = alt.Y(f"{column}:Q", title=words, scale=scale, axis=axis)
-        panels.append(_lines(shown, x, y).properties(width=style.WIDTH, height=180))
-    title = general._heading(
-        "Where the load saturates", "Past that point a queue grows for as long as the load lasts", samples
-    )
-    return alt.vconcat(*panels, title=title).resolve_scale(color="independent", strokeDash="independent")
+    figures = {"median": "value", "median_low": "low", "median_high": "high", "median_bound": "bound"}
+    table = times[[*shared, *figures]].rename(columns=figures).merge(table, on=shared)
+    table = table.join(sweeps.labelled(table[keys[:-1]])).assign(x=table["rate_per_s"])
+    reached = table[["label", "family", "x"]].assign(value=table["reached_per_s"].where(table["reached_per_s"] > 0))
+    panels = [
+        sweeps.series(rows, "Requests a second asked for", words, log=True).properties(height=180)
+        for rows, words in ((reached, "Requests a second answered"), (table, "Median total (ms)"))
+    ]
+    note = "Past that point a queue grows for as long as the load lasts. Bars are 95% intervals"
+    return alt.vconcat(*panels, title=general._heading("Where the load saturates", note, samples))

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import altair as alt
 import pandas as pd
 
-from pqlab.charts import style
+from pqlab.charts import figure, style
 
 
+@figure.chart
 def rise(comparisons: Mapping[str, pd.DataFrame], claims: Mapping[str, float]) -> alt.LayerChart:
     """By path: a table of pqlab.compare over body sizes, and the ratio claimed for its largest body."""
     rows = []
@@ -24,6 +25,6 @@ def rise(comparisons: Mapping[str, pd.DataFrame], claims: Mapping[str, float]) -
         base.mark_rule(color=style.INK).encode(x="ratio_low:Q", x2="ratio_high:Q"),
         base.mark_tick(color=style.ALERT, thickness=3, opacity=1).encode(x="claim:Q"),
     ]
-    note = "Black lines are 95% intervals. Red ticks are the published limits"
+    note = "Black lines are 95% intervals. Thick ticks are the published limits"
     title = alt.Title("A larger page dilutes the cost", subtitle=note)
     return alt.LayerChart(layer=layers, title=title, width=style.WIDTH, height=alt.Step(style.ROW))

@@ -7,17 +7,15 @@ import pandas as pd
 
 from pqlab import schema
 from pqlab.analysis.model import PARTS, Key
-from pqlab.charts import style
+from pqlab.charts import figure, style
 from pqlab.stats import labels
 
 _NAMES = dict(zip(PARTS, (style.title(part) for part in PARTS), strict=True))
-_COLOURS = ["#d55e00", "#f2c078", "#0072b2", "#7cc6a6", "#cc79a7", "#c4c4c4"]
+_SHADES = dict(zip(PARTS, ("red", "amber", "blue", "green", "purple", "grey"), strict=True))
 
 
 def _colour(parts: Any) -> alt.Color:
-    shown = [index for index, part in enumerate(PARTS) if part in set(parts)]
-    scale = alt.Scale(domain=[_NAMES[PARTS[i]] for i in shown], range=[_COLOURS[i] for i in shown])
-    return alt.Color("part:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    return style.parts("part", {_NAMES[part]: _SHADES[part] for part in PARTS if part in set(parts)})
 
 
 def _labels(table: pd.DataFrame) -> list[str]:
@@ -39,8 +37,9 @@ def _untraced(table: pd.DataFrame) -> list[str]:
     return [f"Not traced, so with its cryptography in another part: {', '.join(untraced)}"]
 
 
+@figure.chart
 def split(explained: pd.DataFrame) -> Any:
-    """Each measured median as its parts, a panel for each link. A part below zero is time that the model overcounts."""
+    """Each measured median as its parts, a panel for each link. A bar that passes its tick is overcounted."""
     rows = explained.assign(label=_labels(explained))
     parts = [part for part in PARTS if rows[f"{part}_ms"].abs().max() > 0]
     long = pd.concat(
@@ -50,9 +49,9 @@ def split(explained: pd.DataFrame) -> Any:
     y = alt.Y("label:N", sort=list(dict.fromkeys(rows["label"])), title=None)
     panels = []
     for link, part in rows.groupby("link", sort=False):
-        bars = alt.Chart(long[long["link"] == link]).mark_bar()
+        bars = alt.Chart(long[long["link"] == link]).mark_bar(clip=True)
         bars = bars.encode(
-            alt.X("ms:Q", title="Time (ms)", scale=alt.Scale(nice=False)), y, _colour(parts), alt.Order("place:Q")
+            alt.X("ms:Q", title="Time (ms)", scale=alt.Scale(domainMin=0)), y, _colour(parts), alt.Order("place:Q")
         )
         ticks = alt.Chart(part[["label", "measured_ms"]]).mark_tick(color=style.INK, thickness=2)
         panel = bars + ticks.encode(alt.X("measured_ms:Q"), y)
@@ -62,6 +61,7 @@ def split(explained: pd.DataFrame) -> Any:
     return alt.vconcat(*panels, title=title)
 
 
+@figure.chart
 def regimes(table: pd.DataFrame) -> Any:
     """The largest part on each link of `Model.regimes`: a map for each configuration and loss."""
     rows = table.assign(label=_labels(table), part=table["dominant"].map(_NAMES))
@@ -71,16 +71,16 @@ def regimes(table: pd.DataFrame) -> Any:
         alt.X("rtt_ms:O", title="Round-trip time (ms)", axis=alt.Axis(labelAngle=0)),
         alt.Y("bandwidth_mbit_per_s:O", title="Mbit/s", sort="descending"),
     )
-    dark = alt.FieldOneOfPredicate(field="part", oneOf=[_NAMES["cryptography"], _NAMES["round_trips"]])
+    dark = alt.FieldOneOfPredicate(field="part", oneOf=[_NAMES[p] for p in PARTS if _SHADES[p] in style.DARK_SHADES])
     ink = alt.when(dark).then(alt.value("white")).otherwise(alt.value(style.INK))
     cells = base.mark_rect(stroke="white").encode(_colour(table["dominant"]))
-    numbers = base.mark_text(fontSize=9).encode(text="text:N", color=ink)
+    numbers = base.mark_text(fontSize=10).encode(text="text:N", color=ink)
     data = rows[["label", "loss", "rtt_ms", "bandwidth_mbit_per_s", "part", "text"]]
     header = alt.Header(labelFontSize=12, labelFontWeight="bold")
     subtitle = f"Modelled. Each cell gives the {table['statistic'].iloc[0]} time, in ms unless marked."
     return (
         alt.layer(cells, numbers, data=data)
-        .properties(width=alt.Step(26), height=alt.Step(18))
+        .properties(width=alt.Step(28), height=alt.Step(18))
         .facet(
             row=alt.Row("label:N", sort=list(dict.fromkeys(rows["label"])), title=None, header=header),
             column=alt.Column("loss:N", sort=list(dict.fromkeys(rows["loss"])), title=None, header=header),
@@ -90,10 +90,14 @@ def regimes(table: pd.DataFrame) -> Any:
     )
 
 
+@figure.chart
 def errors(explained: pd.DataFrame) -> Any:
     """The model's error in every case that it was not fitted to, by link."""
     rows = explained[explained["held_out"].ne("nothing") & explained["error_pct"].notna()]
-    rows = rows.assign(label=rows["group"] + " + " + rows["signature"])[["link", "label", "held_out", "error_pct"]]
+    rows = rows.assign(label=rows["group"] + " · " + rows["signature"], family=style.families(rows))
+    rows = rows[["link", "label", "family", "held_out", "error_pct"]]
+    rows["row"] = rows["link"].astype(str) + " · " + rows["held_out"].astype(str) + " held out"
+    pairs = rows.drop_duplicates("label")
     reach = max([12, *(1.05 * rows["error_pct"].abs())])
     title = "Modelled less measured (% of measured)"
     band = alt.Chart(pd.DataFrame({"error_pct": [-10], "high": [10]})).mark_rect(color="#e9f1ec")
@@ -102,16 +106,15 @@ def errors(explained: pd.DataFrame) -> Any:
     points = alt.Chart(rows).mark_point(filled=True, size=60, opacity=0.85)
     points = points.encode(
         x,
-        alt.Y("link:N", sort=list(dict.fromkeys(rows["link"])), title=None),
-        alt.YOffset("held_out:N"),
-        alt.Color("label:N", legend=alt.Legend(title=None, orient="bottom", columns=2)),
-        alt.Shape("held_out:N", legend=alt.Legend(title="Held out", orient="bottom", columns=1)),
+        alt.Y("row:N", sort=list(dict.fromkeys(rows["row"])), title=None, axis=alt.Axis(grid=True)),
+        **style.points("label", pairs["label"], pairs["family"]),
     )
     heading = alt.Title("The model's errors on what it had not seen", subtitle="The band is 10% either way.")
     chart = band.encode(x, alt.X2("high:Q")) + zero.encode(x) + points
-    return chart.properties(title=heading, width=style.WIDTH - 80, height=34 * max(1, rows["link"].nunique()))
+    return chart.properties(title=heading, width=style.WIDTH - 80, height=style.ROW * max(1, rows["row"].nunique()))
 
 
+@figure.chart
 def ranking(table: pd.DataFrame) -> Any:
     """Latency against the budget, server cores and outgoing traffic, for the rows of `advice.rank` that it is given."""
     roles = {"Chosen": "#009e73", "Allowed": "#0072b2", "Baseline": style.INK, "Ruled out": "#b5b5b5"}
@@ -120,13 +123,16 @@ def ranking(table: pd.DataFrame) -> Any:
     rows = rows.filter(regex="^(label|role|latency_ms|cores|out_mbit)")
     shown = [name for name in roles if name in set(rows["role"])]
     scale = alt.Scale(domain=shown, range=[roles[name] for name in shown])
-    colour = alt.Color("role:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    legend = alt.Legend(title=None, orient="bottom")
+    colour = alt.Color("role:N", scale=scale, legend=legend)
+    shapes = dict(zip(roles, ("diamond", "circle", "square", "cross"), strict=True))
+    shape = alt.Shape("role:N", scale=alt.Scale(domain=shown, range=[shapes[name] for name in shown]), legend=legend)
 
     def panel(column: str, title: str, width: int, first: bool = False) -> Any:
         y = alt.Y("label:N", sort=list(rows["label"]), title=None, axis=alt.Axis(labels=first, ticks=first, grid=True))
         base = alt.Chart(rows, width=width, height=alt.Step(style.ROW)).encode(y, colour)
-        x = alt.X(f"{column}:Q", title=title, axis=alt.Axis(tickCount=width // 40))
-        chart: Any = base.mark_point(filled=True, size=55, opacity=1).encode(x)
+        x = alt.X(f"{column}:Q", title=title)
+        chart: Any = base.mark_point(filled=True, size=70, opacity=1).encode(x, shape)
         if f"{column}_low" in rows:
             chart += base.mark_rule().encode(alt.X(f"{column}_low:Q"), alt.X2(f"{column}_high:Q"))
         return chart

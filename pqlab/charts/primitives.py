@@ -7,12 +7,21 @@ import altair as alt
 import pandas as pd
 
 from pqlab.analysis import rankings
-from pqlab.charts import style
+from pqlab.charts import figure, fitting, style
 
 _ROLES = {"group": "Key exchange", "signature": "Signatures"}
 _OPERATIONS = ["keygen", "encaps", "decaps", "sign", "verify"]
 _SHAPES = {"classical": "square", "hybrid": "diamond", "post-quantum": "circle"}
 _HEIGHT = 300
+# Where a label may stand: its alignment, and pixels to the right and down.
+_PLACES: dict[str, tuple[Any, int, int]] = {
+    "right": ("left", 7, 0),
+    "left": ("right", -7, 0),
+    "above": ("center", 0, -11),
+    "below": ("center", 0, 11),
+    "above left": ("right", 4, -11),
+    "above right": ("left", -4, -11),
+}
 
 
 def _decades(values: pd.Series) -> list[float]:
@@ -33,14 +42,17 @@ def _stack(panels: list[Any], nothing: str) -> Any:
     return alt.vconcat(*panels).resolve_scale(color="independent", shape="independent")
 
 
+@figure.chart
 def times(samples: pd.DataFrame) -> Any:
     """Each operation's median (dot), quartiles (bar) and 99th percentile (line), fastest algorithm first."""
     table, panels = rankings.operations(samples), []
     for role, part in table.groupby("role"):
         order = list(part.groupby("label")["median"].sum().sort_values().index)
         axis = _log(pd.concat([part.q1, part.p99]), "Time (µs)")
+        part = part.assign(family=style.families(part))
         base = alt.Chart(part[["label", "operation", "family", "q1", "median", "q3", "p99"]]).encode(
-            y=alt.Y("label:N", sort=order, title=None, axis=alt.Axis(grid=True)), color=style.colour(part.family)
+            y=alt.Y("label:N", sort=order, title=None, axis=alt.Axis(grid=True)),
+            color=style.colour(part.family, legend=False),
         )
         layers = alt.layer(
             base.mark_rule().encode(x=alt.X("q1:Q", **axis), x2="p99:Q"),
@@ -52,34 +64,39 @@ def times(samples: pd.DataFrame) -> Any:
     return _stack(panels, "No call was timed.")
 
 
-def _sides(part: pd.DataFrame) -> pd.Series:
-    """The alignment with which each point's label covers no other point or label, or "" if there is none."""
+def _sides(part: pd.DataFrame, panel: tuple[int, int]) -> pd.Series:
+    """The key of _PLACES at which each point's label covers no other point or label, or "" if there is none."""
     xs, ys = (
-        part[column].map(math.log10) * pixels / (len(_decades(part[column])) - 1)
-        for column, pixels in {"sent_bytes": style.WIDTH, "time_us": _HEIGHT}.items()
+        (part[column] / decades[0]).map(math.log10) * pixels / (len(decades) - 1)
+        for column, pixels in zip(("sent_bytes", "time_us"), panel, strict=True)
+        for decades in [_decades(part[column])]
     )
-    edge = math.log10(_decades(part.sent_bytes)[0]) * style.WIDTH / (len(_decades(part.sent_bytes)) - 1)
     taken = [(x - 4, x + 4, y) for x, y in zip(xs, ys, strict=True)]
     sides = pd.Series("", part.index)
     for index in (xs + ys).sort_values().index:
-        x, y, width = xs[index], ys[index], 5.5 * len(part.label[index])
-        for side, (left, right) in {"left": (x + 7, x + 7 + width), "right": (x - 7 - width, x - 7)}.items():
-            if left > edge and all(abs(y - level) > 9 or right < start or left > end for start, end, level in taken):
+        width = fitting.text_width(part.label[index])
+        for side, (align, dx, dy) in _PLACES.items():
+            left = xs[index] + dx - width * {"left": 0, "center": 0.5, "right": 1}[align]
+            right, y = left + width, ys[index] - dy
+            free = all(abs(y - level) > 9 or right < start or left > end for start, end, level in taken)
+            if free and left > 0 and right < panel[0] and y > 5:
                 taken.append((left, right, y))
                 sides[index] = side
                 break
     return sides
 
 
-def size_against_time(samples: pd.DataFrame) -> Any:
+@figure.chart
+def size_against_time(samples: pd.DataFrame, *, size: str | None = None) -> Any:
     """Bytes sent against time spent for one use. Lower left is cheaper. Labels that would collide are left out."""
     subtitles = {
         "group": "Public key + ciphertext, against keygen + encaps + decaps",
         "signature": "Public key + signature, against sign + verify",
     }
+    panel = (fitting.WIDTHS[size] - 50, min(_HEIGHT, fitting.tallest(size))) if size else (style.WIDTH, _HEIGHT)
     table, panels = rankings.uses(samples).dropna(subset="sent_bytes"), []
     for role, whole in table.groupby("role"):
-        part = whole[["label", "family", "kind", "sent_bytes", "time_us"]]
+        part = whole[["label", "kind", "sent_bytes", "time_us"]].assign(family=style.families(whole))
         place = {
             "x": alt.X("sent_bytes:Q", **_log(part.sent_bytes, "Sent (bytes)")),
             "y": alt.Y("time_us:Q", **_log(part.time_us, "Sum of median times (µs)")),
@@ -93,18 +110,19 @@ def size_against_time(samples: pd.DataFrame) -> Any:
             shape=alt.Shape("kind:N", scale=shapes, legend=alt.Legend(title=None, orient="bottom")),
             tooltip=["label", "sent_bytes", "time_us"],
         )
-        sides = _sides(part)
+        sides = _sides(part, panel)
         labels = [
             alt.Chart(part[sides == side])
-            .mark_text(align="left" if dx > 0 else "right", dx=dx, fontSize=10)
+            .mark_text(align=align, dx=dx, dy=dy, fontSize=10)
             .encode(**place, text="label:N")
-            for side, dx in (("left", 7), ("right", -7))
+            for side, (align, dx, dy) in _PLACES.items()
         ]
         title = alt.Title(_ROLES[str(role)], subtitle=subtitles[str(role)])
-        panels.append(alt.layer(points, *labels).properties(width=style.WIDTH, height=_HEIGHT, title=title))
+        panels.append(alt.layer(points, *labels).properties(width=panel[0], height=panel[1], title=title))
     return _stack(panels, "No call was timed.")
 
 
+@figure.chart
 def memory(samples: pd.DataFrame) -> Any:
     """Each operation's peak stack and peak heap, end to end."""
     table = pd.concat(
@@ -113,12 +131,13 @@ def memory(samples: pd.DataFrame) -> Any:
     panels = []
     for role, part in table.groupby("role"):
         order = list(part.groupby("label")["median"].sum().sort_values().index)
+        part = part.assign(family=style.families(part))
         shades = alt.Scale(domain=["stack", "heap"], range=[1, 0.4])
         bars = alt.Chart(part[["label", "operation", "family", "memory"]].assign(kb=part["median"].to_numpy() / 1000))
         bars = bars.mark_bar().encode(
             x=alt.X("kb:Q", title="Peak (kB)"),
             y=alt.Y("label:N", sort=order, title=None),
-            color=style.colour(part.family),
+            color=style.colour(part.family, legend=False),
             opacity=alt.Opacity("memory:N", scale=shades, legend=alt.Legend(title=None, orient="bottom")),
             order=alt.Order("memory:N", sort="descending"),
         )

@@ -5,13 +5,14 @@ import numpy as np
 import pandas as pd
 
 from pqlab import schema, stats
-from pqlab.charts import general, style
+from pqlab.charts import figure, general, style
 from pqlab.stats import labels
 
 PROTOCOLS = {"tls": "TCP and TLS", "quic": "QUIC"}
 _STATISTICS = {"median": "median", "p90": "90th percentile", "p95": "95th percentile"}
 
 
+@figure.chart
 def side_by_side(
     samples: pd.DataFrame, statistic: str = "median", title: str = "The whole handshake"
 ) -> alt.FacetChart:
@@ -37,15 +38,15 @@ def side_by_side(
     scale, axis = general.scale_of(data[["value", "low", "high"]], None)
     across = f"{style.title('total_ms')}, {_STATISTICS[statistic]}"
     x = alt.X("value:Q", scale=scale, axis=axis, title=across)
-    colours = alt.Scale(domain=list(PROTOCOLS.values()), range=[style.MUTED, "#e69f00"])
+    look = style.points("protocol", PROTOCOLS.values())
     base = alt.Chart().encode(
         y=alt.Y("label:N", title=None, sort=list(names.values()), scale=alt.Scale(paddingInner=0.35)),
         yOffset=alt.YOffset("protocol:N", sort=list(PROTOCOLS.values())),
-        color=alt.Color("protocol:N", scale=colours, legend=alt.Legend(title=None, orient="bottom", symbolOpacity=1)),
+        color=look["color"],
     )
     layers = [
         base.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", title=across), x2="high:Q"),
-        base.transform_filter("!datum.bound").mark_circle(size=60, opacity=1).encode(x=x),
+        base.transform_filter("!datum.bound").mark_point(filled=True, size=55, opacity=1).encode(x, look["shape"]),
         base.transform_filter("datum.bound").mark_point(shape="triangle-right", filled=True, size=110).encode(x=x),
     ]
     note = "Bars are 95% intervals. An arrow is a lower bound, among timeouts"

@@ -4,16 +4,17 @@ import altair as alt
 import pandas as pd
 
 from pqlab import stats
-from pqlab.charts import general, style
+from pqlab.charts import figure, general, style
 
 _PARTS = {
-    "TCP and versions": "#c9ced3",
-    "Waiting for the second offer": "#8f99a3",
-    "Key exchange": "#0072b2",
-    "Login and command": "#f0b95a",
+    "TCP and versions": "grey",
+    "Waiting for the second offer": "green",
+    "Key exchange": "blue",
+    "Login and command": "amber",
 }
 
 
+@figure.chart
 def parts(samples: pd.DataFrame) -> alt.LayerChart:
     """The medians of a connection's four parts, end to end, beside the median of the whole."""
     spans = (
@@ -32,8 +33,7 @@ def parts(samples: pd.DataFrame) -> alt.LayerChart:
 
     long = table.melt("label", list(_PARTS), "part", "ms")
     long["order"] = long["part"].map(list(_PARTS).index)
-    scale = alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))
-    colour = alt.Color("part:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    colour = style.parts("part", _PARTS)
     ends = general._rows(table[["label", "whole", "remark"]])
     bars = alt.Chart(long).mark_bar(stroke="white", strokeWidth=0.5)
     layers = [

@@ -7,23 +7,23 @@ import altair as alt
 import pandas as pd
 
 from pqlab.analysis import handshakes
-from pqlab.charts import style
+from pqlab.charts import figure, style
 
 MOST = 24  # configurations in one chart; the tables have them all
 # A message has one colour, whether its bytes are shown or the time to write or read it.
 _PARTS = {
-    "hello": ("Hello (key exchange)", "#0072b2"),
-    "certificate": ("Certificate", "#e69f00"),
-    "certificate_verify": ("CertificateVerify (signature)", "#6a3d9a"),
-    "finished": ("Finished", "#009e73"),
-    "other": ("Other", "#c4c9ce"),
+    "hello": ("Hello (key exchange)", "blue"),
+    "certificate": ("Certificate", "amber"),
+    "certificate_verify": ("CertificateVerify (signature)", "purple"),
+    "finished": ("Finished", "green"),
+    "other": ("Other", "grey"),
 }
 _WORK = {
-    "key exchange": (("keygen", "derive", "encaps", "decaps"), "#0072b2"),
-    "signing": (("sign",), "#6a3d9a"),
-    "checking the signature": (("verify",), "#b294d1"),
-    "checking the chain": (("verify_chain",), "#e69f00"),
-    "everything else": ((), "#c4c9ce"),
+    "key exchange": (("keygen", "derive", "encaps", "decaps"), "blue"),
+    "signing": (("sign",), "purple"),
+    "checking the signature": (("verify",), "red"),
+    "checking the chain": (("verify_chain",), "amber"),
+    "everything else": ((), "grey"),
 }
 
 
@@ -33,11 +33,6 @@ def _few(samples: pd.DataFrame, traced: bool = False) -> tuple[pd.DataFrame, lis
     if len(parts) <= MOST:
         return samples, []
     return pd.concat(parts[:MOST]), [f"The first {MOST} configurations; filter the samples to see others"]
-
-
-def _colour(field: str, colours: dict[str, str]) -> alt.Color:
-    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
-    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="bottom", columns=3))
 
 
 def _part(names: pd.Series) -> list[str]:
@@ -56,6 +51,7 @@ def _lanes(chart: alt.Chart, table: pd.DataFrame, title: str, *subtitle: str) ->
     return lanes.properties(title=alt.Title(title, subtitle=list(subtitle)))
 
 
+@figure.chart
 def timeline(samples: pd.DataFrame) -> Any:
     """Both sides' steps, in the order of the protocol."""
     samples, note = _few(samples, traced=True)
@@ -66,7 +62,7 @@ def timeline(samples: pd.DataFrame) -> Any:
         x=alt.X("start_ms:Q", title="CPU time (ms)"),
         x2="end_ms:Q",
         y=alt.Y("side:N", title=None),
-        color=_colour("part", dict(_PARTS.values())),
+        color=style.parts("part", dict(_PARTS.values())),
         tooltip=["step:N", "start_ms:Q", "end_ms:Q"],
     )
     return _lanes(
@@ -74,6 +70,7 @@ def timeline(samples: pd.DataFrame) -> Any:
     )
 
 
+@figure.chart
 def crypto(samples: pd.DataFrame) -> Any:
     """Each side's CPU time, split by kind of public-key operation. Means, because they add up."""
     samples, note = _few(samples, traced=True)
@@ -90,7 +87,7 @@ def crypto(samples: pd.DataFrame) -> Any:
     chart = chart.encode(
         x=alt.X("cpu_ms:Q", title="Mean CPU time (ms)"),
         y=alt.Y("side:N", title=None),
-        color=_colour("work", {work: colour for work, (_, colour) in _WORK.items()}),
+        color=style.parts("work", {work: colour for work, (_, colour) in _WORK.items()}),
         order="order:Q",
     )
     return _lanes(
@@ -98,6 +95,7 @@ def crypto(samples: pd.DataFrame) -> Any:
     )
 
 
+@figure.chart
 def messages(samples: pd.DataFrame) -> Any:
     """The bytes that each side sends, by message."""
     samples, note = _few(samples)
@@ -109,7 +107,7 @@ def messages(samples: pd.DataFrame) -> Any:
     chart = chart.encode(
         x=alt.X("size_bytes:Q", title="Sent (bytes)"),
         y=alt.Y("sender:N", title=None),
-        color=_colour("part", dict(_PARTS.values())),
+        color=style.parts("part", dict(_PARTS.values())),
         order="order:Q",
     )
     return _lanes(
@@ -117,27 +115,31 @@ def messages(samples: pd.DataFrame) -> Any:
     )
 
 
+@figure.chart
 def tail(samples: pd.DataFrame, metric: str = "server_cpu_ms") -> Any:
     """The 15%, 50% and 99% quantiles of a time."""
     samples, note = _few(samples)
     names = {0.15: "15%", 0.5: "50%", 0.99: "99%"}
     found = [
-        {"label": key["label"], "signature": key["signature"], "quantile": name, "value": rows[metric].quantile(q)}
+        key | {"quantile": name, "value": rows[metric].quantile(q)}
         for key, rows in handshakes.configurations(samples)
         for q, name in names.items()
         if metric in rows
     ]
-    table = pd.DataFrame(found, columns=["label", "signature", "quantile", "value"])
-    table["family"] = table["signature"].map(style.family)
+    table = pd.DataFrame(found, columns=["label", "group", "signature", "quantile", "value"])
+    table["family"] = style.families(table)
     x = alt.X("value:Q", title=style.title(metric), scale=alt.Scale(type="log", nice=False, padding=12))
-    base = alt.Chart(table).encode(x=x, y=_rows(table), color=style.colour(table["family"]))
+    base = alt.Chart(table).encode(x=x, y=_rows(table), color=style.colour(table["family"], legend=False))
     shapes = alt.Scale(domain=list(names.values()), range=["triangle-left", "circle", "triangle-right"])
-    points = base.mark_point(filled=True, size=80, opacity=1).encode(shape=alt.Shape("quantile:N", scale=shapes))
+    points = base.mark_point(filled=True, size=80, opacity=1).encode(
+        shape=alt.Shape("quantile:N", scale=shapes, title=None)
+    )
     return (base.mark_line().encode(detail="label:N") + points).properties(
         width=style.WIDTH, height=alt.Step(style.ROW), title=alt.Title("From the fast end to the tail", subtitle=note)
     )
 
 
+@figure.chart
 def rates(table: pd.DataFrame, column: str, title: str) -> Any:
     """Bars for a column of `handshakes.throughput` or `handshakes.session_rate`, with its interval if it has one."""
     note = [f"The first {4 * MOST} configurations"] if len(table) > 4 * MOST else []
@@ -145,7 +147,7 @@ def rates(table: pd.DataFrame, column: str, title: str) -> Any:
     table = table.assign(family=style.families(table)).filter(regex=f"^(label|family|{column}.*)$")
     base = alt.Chart(table).encode(y=_rows(table))
     x = alt.X(f"{column}:Q", title=style.title(column))
-    chart: Any = base.mark_bar().encode(x=x, color=style.colour(table["family"]))
+    chart: Any = base.mark_bar().encode(x=x, color=style.colour(table["family"], legend=False))
     if f"{column}_low" in table:
         low = alt.X(f"{column}_low:Q", title=style.title(column))
         chart += base.mark_rule(color=style.INK).encode(x=low, x2=f"{column}_high:Q")

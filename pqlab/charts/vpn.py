@@ -4,9 +4,9 @@ import altair as alt
 import pandas as pd
 
 from pqlab import stats
-from pqlab.charts import general, style
+from pqlab.charts import figure, general, style
 
-_PARTS = {"TLS handshake": "#b5651d", "Rest of the control channel": "#f0b95a", "Device and first packet": "#c9ced3"}
+_PARTS = {"TLS handshake": "red", "Rest of the control channel": "amber", "Device and first packet": "grey"}
 
 
 def _medians(samples: pd.DataFrame, **columns: pd.Series) -> pd.DataFrame:
@@ -19,6 +19,7 @@ def _medians(samples: pd.DataFrame, **columns: pd.Series) -> pd.DataFrame:
     return table.assign(remark=["" if up == tried else f"{up} of {tried} came up" for up, tried in counts])
 
 
+@figure.chart
 def parts(samples: pd.DataFrame) -> alt.LayerChart:
     """The TLS handshake and what surrounds it, beside the whole establishment time."""
     handshake, pushed, total = (samples[name] for name in ("handshake_ms", "push_reply_ms", "establish_ms"))
@@ -27,8 +28,7 @@ def parts(samples: pd.DataFrame) -> alt.LayerChart:
     long = table.melt("label", list(_PARTS), "part", "ms")
     long["order"] = long["part"].map(list(_PARTS).index)
     ends = general._rows(table[["label", "whole", "remark"]])
-    scale = alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))
-    colour = alt.Color("part:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    colour = style.parts("part", _PARTS)
     bars = alt.Chart(long).mark_bar(stroke="white", strokeWidth=0.5)
     layers = [
         bars.encode(x=alt.X("ms:Q", title="Time (ms)"), y=ends.encoding.y, color=colour, order="order:Q"),
@@ -39,6 +39,7 @@ def parts(samples: pd.DataFrame) -> alt.LayerChart:
     return general._stack(layers, general._heading("Establishing a tunnel", note, samples))
 
 
+@figure.chart
 def window(samples: pd.DataFrame) -> alt.LayerChart:
     """One block for each round trip counted in the packets, beside the time measured. Needs a link with delay."""
     table = _medians(
@@ -49,7 +50,7 @@ def window(samples: pd.DataFrame) -> alt.LayerChart:
     ).sort_values("sent")
     table["size"] = [f"{sent / 1000:.1f} kB" if sent > 0 else "" for sent in table["sent"]]
     table["size"] = (table["size"] + " " + table["remark"]).str.strip()
-    kinds = {"Needed by the smallest handshake": "#c9ced3", "Added by the window": "#e8963a"}
+    kinds = {"Needed by the smallest handshake": "grey", "Added by the window": "red"}
     least = table["trips"].min()
     blocks = pd.DataFrame(
         [
@@ -60,8 +61,7 @@ def window(samples: pd.DataFrame) -> alt.LayerChart:
         columns=["label", "start", "end", "kind"],
     )
     ends = general._rows(table[["label", "measured", "size"]])
-    scale = alt.Scale(domain=list(kinds), range=list(kinds.values()))
-    colour = alt.Color("kind:N", scale=scale, legend=alt.Legend(title=None, orient="bottom"))
+    colour = style.parts("kind", kinds)
     x = alt.X("start:Q", title="Round trips", axis=alt.Axis(tickMinStep=1, format="d"))
     bars = alt.Chart(blocks).mark_bar(stroke="white", strokeWidth=2)
     layers = [

@@ -1,8 +1,6 @@
 """What every notebook shares: measure or replay, then show findings, charts and tables that the report can collect."""
 
-import base64
 import html
-import io
 import json
 import math
 import re
@@ -17,6 +15,7 @@ from IPython.display import display
 from pqlab import results, schema
 from pqlab.common import paths, wording, yamlfile
 from pqlab.errors import InputError, LabWarning, Unavailable
+from pqlab.stats import labels
 
 RECORDED = paths.DATA / "recorded"
 SHOWN_ROWS = 60
@@ -132,30 +131,32 @@ class Book:
 
     def _warnings(self, samples: pd.DataFrame, name: str, raised: list[str]) -> None:
         kept = [str(text) for manifest in results.manifests(samples) for text in manifest.get("warnings") or []]
-        for text in dict.fromkeys(kept + raised):
+        said = kept + raised
+        if "status" in samples:
+            lost = samples[samples["status"].eq("unsupported") | ~samples["status"].eq("ok").any()]
+            quoted = [
+                error for error in lost.get("error", pd.Series()).dropna().unique() if error and error in "".join(said)
+            ]
+            said += labels.causes(lost[~lost["error"].isin(quoted)] if quoted else lost)
+        for text in dict.fromkeys(said):
             self.warning(text, name)
 
     def finding(self, text: str, name: str = "") -> None:
-        """Show a result in words. The report leads with these. `quote` words a figure that may be only a bound."""
+        """Show a result in words. A report opens with those named "answer". `quote` words a figure."""
         _callout("finding", str(text), name, "#2a7f62")
 
     def warning(self, text: str, name: str = "") -> None:
         """Show a reason for care. The report lists these after the findings."""
         _callout("warning", str(text), name, "#d98c00")
 
-    def chart(self, chart: Any, name: str) -> None:
-        """Show an altair chart as a PNG, which needs no network and no JavaScript. Its spec goes in the metadata."""
-        import vl_convert
-        from PIL import Image
+    def chart(self, chart: Any, name: str, *, lead: bool = False) -> None:
+        """Show an altair chart as a PNG. Its spec goes in the metadata. A report opens with a `lead` chart."""
+        from pqlab.charts import figure
 
-        from pqlab.charts import style
-
-        spec = style.spec(chart)
-        png = io.BytesIO()  # vl-convert hardly compresses, and notebooks keep their outputs
-        Image.open(io.BytesIO(vl_convert.vegalite_to_png(spec))).save(png, "PNG", optimize=True)
-        data = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": f"Chart: {name}"}
+        spec = figure.spec(chart)
+        data = figure.bundle(spec, f"Chart: {name}")
         # As one string: a notebook file would spend a line on every value of nested JSON.
-        mark = {"kind": "chart", "name": name, "spec": json.dumps(spec, separators=(",", ":"))}
+        mark = {"kind": "chart", "name": name, "lead": lead, "spec": json.dumps(spec, separators=(",", ":"))}
         display(_Output(data, {"pqlab": mark}))
 
     def table(self, frame: pd.DataFrame, name: str) -> None:
@@ -190,8 +191,9 @@ def _no_maths(markup: str, style: str = "") -> str:
 
 def _callout(kind: str, text: str, name: str, colour: str) -> None:
     style = f"border-left:4px solid {colour};padding:4px 10px;white-space:pre-wrap"
+    lead = "Answer" if (kind, name) == ("finding", "answer") else kind.title()
     data = {
-        "text/html": _no_maths(f"<b>{kind.title()}.</b> {html.escape(text)}", style),
-        "text/plain": f"{kind.title()}: {text}",
+        "text/html": _no_maths(f"<b>{lead}.</b> {html.escape(text)}", style),
+        "text/plain": f"{lead}: {text}",
     }
     display(_Output(data, {"pqlab": {"kind": kind, "name": name, "text": text}}))

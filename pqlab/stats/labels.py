@@ -1,12 +1,15 @@
 """How tables, charts and findings name a configuration."""
 
+import functools
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pqlab import schema
+from pqlab import algorithms, schema
+from pqlab.errors import InputError
 
 _ACRONYMS = {word.lower(): word for word in ("CPU", "TCP", "TLS", "RTT", "MTU", "HTTP", "VPN", "SD", "IQR", "CV")}
 
@@ -22,11 +25,29 @@ def title(column: str) -> str:
     return words[:1].upper() + words[1:] + (f" ({schema.UNITS[ending]})" if ending else "")
 
 
+@functools.lru_cache(1024)
+def algorithm(name: str, role: str | None = None) -> str:
+    """An algorithm's or a chain's one name, which is the catalogue's. SSH's names, and unknown ones, stay."""
+    if re.search(r"^ssh-|-sha\d", name):
+        return name
+    try:
+        return ":".join(algorithms.resolve(part, role).name for part in name.split(":"))
+    except InputError:
+        return name
+
+
+def named(column: str, value: Any) -> Any:
+    """The value or, in a column of algorithms, its one name."""
+    if column in ("algorithm", "group", "signature") and isinstance(value, str):
+        return algorithm(value, None if column == "algorithm" else column)
+    return value
+
+
 def _word(column: str, value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return column if value else f"not {column}"
     if isinstance(value, str):
-        return f"{column} {value}" if value == "none" or value.startswith("#") else value
+        return f"{column} {value}" if value == "none" or value.startswith("#") else named(column, value)
     if pd.isna(value):
         return ""
     return f"{column} {value:g}" if isinstance(value, float) else f"{column} {value}"
@@ -40,6 +61,16 @@ def label(key: Mapping[str, Any]) -> str:
         first, second = schema.ARGUMENTS["stack"]
         words |= {first: client if client == server else f"{client} → {server}", second: ""}
     return " · ".join(filter(None, words.values())) or "all samples"
+
+
+def causes(rows: pd.DataFrame, most: int = 3) -> list[str]:
+    """A sentence for each of the commonest reasons why these rows are not ok."""
+    counted = rows[rows["warmup"].ne(True)] if "warmup" in rows and not rows["warmup"].eq(True).all() else rows
+    said = counted.reindex(columns=["status", "error"]).astype(object).fillna("").astype(str)
+    return [
+        f"{count:,} attempt{'s' * (count > 1)} gave no result ({status})" + (f": {error}" if error else ".")
+        for (status, error), count in said[said["status"] != "ok"].value_counts().head(most).items()
+    ]
 
 
 def needed(table: pd.DataFrame, keys: Iterable[str]) -> list[str]:
@@ -64,9 +95,10 @@ def naming(table: pd.DataFrame, keys: Iterable[str]) -> list[str]:
     return needed(table, varying) or [key for key in keys if key in schema.settings("name")]
 
 
-def distinct(keys: pd.DataFrame) -> list[str]:
-    """A distinct label for each row, from the columns that vary."""
-    shown = keys[naming(keys, keys.columns)]
+def distinct(keys: pd.DataFrame, also: Iterable[str] = ()) -> list[str]:
+    """A distinct label for each row, from the columns that vary and those in `also`."""
+    wanted = {*naming(keys, keys.columns), *also}
+    shown = keys[[name for name in keys if name in wanted]]
     texts = pd.Series([label(shown.iloc[row].to_dict()) for row in range(len(keys))], dtype=object)
     earlier = texts.groupby(texts).cumcount()
     return [f"{text} ({count + 1})" if count else text for text, count in zip(texts, earlier, strict=True)]

@@ -1,0 +1,86 @@
+"""The charts, drawn from recorded runs. `spoil` changes the samples first."""
+
+import functools
+
+import pqlab
+from pqlab import charts
+from pqlab.analysis import advice, handshakes, model, phases
+from pqlab.notebook.book import RECORDED
+
+
+@functools.cache
+def recorded(number, name):
+    return pqlab.load(next(RECORDED.glob(f"{number}-*/{name}")))
+
+
+def _explained(rows):
+    return model.fit(rows).explain(rows).query("not mutual and link != @model.WAKING.name")
+
+
+def _regimes(rows):
+    grid = model.fit(rows).regimes().query("not mutual and layer == 'tls'")
+    return grid[grid["signature"] == grid["signature"].iloc[0]].query("group == group.iloc[0]")
+
+
+def _ceilings(rows, **size):
+    rates = handshakes.throughput(rows).rename(columns=lambda name: name.replace("handshakes", "core"))
+    return charts.certificates.ceilings(rates.assign(link_per_s=900.0), rows, "Ceilings", **size)
+
+
+def _rise(rows, **size):
+    return charts.last_byte.rise({"slow": pqlab.compare(rows, "last_byte_ms", "x25519")}, {"slow": 1.1}, **size)
+
+
+def _of(draw, *steps):
+    """`draw` of what the steps make of the rows."""
+    return lambda rows, **size: draw(functools.reduce(lambda made, step: step(made), steps, rows), **size)
+
+
+def _with(draw, *arguments, **options):
+    return lambda rows, **size: draw(rows, *arguments, **options, **size)
+
+
+# name: the notebook and the measurement, and how to draw them
+CHARTS = {
+    "distribution": ("02", "handshakes", _with(charts.distribution, "handshake_ms")),
+    "bars": ("04", "distant", _with(charts.bars, "handshake_ms")),
+    "ecdf": ("16", "quic-loss", _with(charts.ecdf, "total_ms", tail=True, log=True)),
+    "forest": ("02", "handshakes", _of(charts.forest, lambda rows: pqlab.compare(rows, "handshake_ms", "Ed25519"))),
+    "sweep": ("05", "handshakes", _with(charts.sweep, "total_ms", "loss_pct", statistic="p95", join=False)),
+    "certificates.flight": ("04", "profiles", charts.certificates.flight),
+    "certificates.resumption": ("04", "chains", _of(charts.certificates.resumption, handshakes.throughput)),
+    "certificates.ceilings": ("04", "profiles", _ceilings),
+    "https.stacked": ("07", "requests", charts.https.stacked),
+    "https.effects": ("07", "requests", _of(charts.https.effects, phases.effects)),
+    "https.dilution": ("07", "bodies", charts.https.dilution),
+    "https.sweep": ("07", "sweep", charts.https.sweep),
+    "last_byte.rise": ("07", "bodies", _rise),
+    "model.split": ("10", "layers", _of(charts.model.split, _explained)),
+    "model.regimes": ("10", "layers", _of(charts.model.regimes, _regimes)),
+    "model.errors": ("10", "layers", _of(charts.model.errors, _explained)),
+    "model.ranking": (
+        "11",
+        "survey",
+        _of(charts.model.ranking, lambda rows: advice.rank(rows, advice.Needs()).head(8)),
+    ),
+    "packets.ladder": ("08", "packets", _with(charts.packets.ladder, acks=False, limit=16)),
+    "primitives.times": ("01", "timings", charts.primitives.times),
+    "primitives.size_against_time": ("01", "timings", charts.primitives.size_against_time),
+    "primitives.memory": ("01", "memory", charts.primitives.memory),
+    "quic.side_by_side": ("16", "quic", charts.quic.side_by_side),
+    "ssh.parts": ("17", "distant", charts.ssh.parts),
+    "stacks.times": ("15", "handshakes", charts.stacks.times),
+    "stacks.matrix": ("15", "interop", charts.stacks.matrix),
+    "tls.timeline": ("03", "traced", charts.tls.timeline),
+    "tls.crypto": ("03", "traced", charts.tls.crypto),
+    "tls.messages": ("03", "traced", charts.tls.messages),
+    "tls.tail": ("03", "traced", charts.tls.tail),
+    "tls.rates": ("04", "chains", _of(_with(charts.tls.rates, "handshakes_per_s", "Rates"), handshakes.throughput)),
+    "vpn.parts": ("06", "tunnels", charts.vpn.parts),
+    "vpn.window": ("06", "window", charts.vpn.window),
+}
+
+
+def drawn(name, size=None, spoil=lambda rows: rows):
+    number, measurement, draw = CHARTS[name]
+    return draw(spoil(recorded(number, measurement)), size=size)
