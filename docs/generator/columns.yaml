@@ -1,0 +1,213 @@
+# What each column means. Names and roles are held to pqlab/schema.py, which also says what a capture gives. A setting
+# that an argument of the same name sets needs no entry. SIDE, MESSAGE, STEP and OPERATION stand for any word.
+# `python -m docs.generator` writes docs/columns.md.
+measured:
+  - title: Every row
+    layers: [tls, https, quic, ssh, vpn, primitives, capacity, interop]
+    columns:
+      layer, arch, emulated: What was measured, on which architecture, and whether the CPU was [emulated](hosts.md#arm)
+      cpu_model, software, stack_build: The machine, the toolbox, and a tag of any further library's version and build
+      source, modelled: Only on rows that are another study's, or a model's
+      measurement: The call's id, which leads to its [manifest](results.md)
+      round, warmup: The attempt's round, and whether statistics leave it out
+      #pilot: A warm-up that served to choose `n`
+      status, error: >-
+        `ok`; `timeout`; `failed`, if a side refused or something else was negotiated; or `unsupported`, if the host
+        lacks it. Then the reason or the cure
+      timeout_ms, timeout_phase, phase_start_ms: >-
+        The deadline; where it passed (`connect`, `handshake`, `finished` if only the server's verdict was missing,
+        `request` or `response`); and when that phase began
+      provider, signature_provider: The OpenSSL [provider](providers.md) of the group or primitive, and of the leaf's algorithm
+  - title: Every connection
+    layers: [tls, https, quic, ssh, vpn, capacity, interop]
+    text: A [link's parameters](arguments.md#link) are columns too. Each layer has those of these that it can see.
+    columns:
+      group, signature: What was negotiated, and the chain as you named it
+      good_to_bad_pct, bad_to_good_pct, bad_loss_pct, good_loss_pct: Bursty loss. `loss_pct` is then its long-run rate
+      overlapped: Whether attempts [overlapped](links.md#overlapping-handshakes)
+      chain_tag: Keeps apart own chains of one name
+      emulated_parts: Parts of the chain that only have the right size
+      compression_sent, staple_bytes: The compression that arrived, and the size of the OCSP response
+      code_point, SIDE_share_bytes: The group and the key shares, read from the last hellos
+      hello_retries: 1 after a HelloRetryRequest
+      SIDE_MESSAGE_bytes: >-
+        One message: `hello`, `extensions`, `certificate_request`, `certificate`, `certificate_verify` or `finished`.
+        After a retry, both hellos together
+      SIDE_packets, SIDE_wire_bytes, SIDE_retransmissions: From a capture. The bytes include IP headers
+      missed_packets: Packets missed by the capture that holds this row. Any gives a warning
+  - title: TLS
+    layers: [tls, interop]
+    text: Times and bytes are empty unless the attempt is `ok`. `interop` has no times.
+    columns:
+      connect_ms: From the client's `connect` until it learns that TCP is established
+      handshake_ms: From there, before it makes its key share, until it has sent its Finished
+      total_ms: The sum of those two
+      server_handshake_ms: From the ClientHello's first bytes until the server has verified the client's Finished
+      cycle_ms: From this attempt's start to the next one's, with the close and the logging
+      SIDE_cpu_ms: >-
+        The thread's CPU time inside the library's handshake calls. It includes the kernel's sending and receiving, and
+        on one machine sending includes delivery
+      SIDE_bytes: TLS records up to the Finished messages, without TCP/IP headers
+      retransmissions: TCP segments that the two sides sent again before their timers stopped
+      round_trips: >-
+        Time waited on the network ÷ the connection's least round trip, TCP's own included. Below 0.9 ms, the protocol's
+        count if each flight fits the initial window. Empty otherwise, and after a retransmission or a stall
+      SIDE_step_STEP_ms: >-
+        With `traced`, the CPU time of `setup`, `read_MESSAGE`, `write_MESSAGE` and `finish`, which add up to that side's.
+        Flushing a flight falls to its last message
+      SIDE_op_OPERATION_ms, SIDE_op_OPERATION_count: >-
+        With `traced`, libssl's outermost calls for `keygen`, `derive`, `encaps`, `decaps`, `sign`, `verify` and
+        `verify_chain`, which covers a whole chain and its path building
+      wire_group: In `interop`, the ServerHello's group in the capture
+  - title: HTTPS
+    layers: [https]
+    text: >-
+      The first five are the phases of Gómez-Cambronero et al., and add up to `total_ms`. From `started_per_s` on, the
+      columns describe the request's slice.
+    columns:
+      tcp_ms: From the first SYN to the SYN-ACK; 0 for HTTP/3
+      tcp_to_tls_ms: From there to the ClientHello. The client makes its key share here
+      handshake_ms: From there to the client's Finished
+      tls_to_app_ms: From there to the request
+      response_ms: From there to the end of the TLS record that holds the status line
+      total_ms, last_byte_ms: >-
+        From the SYN to that record, and to the last one. With several `requests`, to the client's reading of the last
+        response
+      client_total_ms: By the client's clock, from `connect` to reading the first byte
+      timed_by: "`capture`, or `client` for a target and in calls with HTTP/2 or 3"
+      late_ms: How long after its place in the timetable the connection started. No other time includes it
+      response_bytes: The size of the response
+      started_per_s, reached_per_s: >-
+        The rates of arrivals and of complete answers, from when the first was due. The slowest tenth cannot lower the
+        latter, which is at most `rate_per_s`
+      SIDE_cpu_ms, backend_cpu_ms: The process's user and system time for each request. The client's includes writing its records and key log
+      SIDE_cpu_pct, backend_cpu_pct: The same as a share of one core
+      sent_mbit_per_s, received_mbit_per_s: The client's IP traffic
+  - title: Capacity
+    layers: [capacity]
+    text: A row is one search.
+    columns:
+      capacity_per_s, missed_per_s: The highest rate held, and the lowest missed
+      latency_ms, SIDE_cpu_pct: At the rate held, the percentile and each side's share of its core
+      limit: >-
+        The sides that used 75% of their core at the rate missed: `server`, `client`, `both` or `elsewhere`. Unless it is
+        `server`, the capacity is only a lower bound for nginx
+  - title: QUIC
+    layers: [quic]
+    columns:
+      handshake_ms, total_ms: >-
+        From before the client's key generation until its TLS has written the Finished. They are equal: compare them with
+        TCP's `total_ms`
+      confirmed_ms: Until the client reads HANDSHAKE_DONE. A large client certificate that waits for the window shows only here
+      server_handshake_ms: From the first datagram until the server has checked the Finished
+      cycle_ms: From this attempt's start to the next one's
+      round_trips: >-
+        The longest chain of datagrams and answers before the client could finish, with repairs but no waits for timers.
+        It needs no clock. With no delay, a probe that crosses the server's answer sometimes adds one
+      SIDE_datagrams, SIDE_bytes: >-
+        Sent until the Finished reached the server, with acknowledgements and repeats. Bytes are UDP payload, with padding
+      SIDE_first_flight_bytes, lost_datagrams: Of those, the part in the first round trip, and what the other side did not read
+      SIDE_cpu_ms: In the library and in sending. This includes the transport, most of which TCP leaves to the kernel
+  - title: SSH
+    layers: [ssh]
+    text: A timeout keeps the times of the phases that ended. Counts of packets cover the whole connection, its closing included.
+    columns:
+      connect_ms: From the SYN to the first KEXINIT
+      handshake_ms, exchange_ms: From the first KEXINIT, and from the second, to both NEWKEYS
+      total_ms: From the SYN to the arrival of the command's output
+      round_trips: "Those that the protocol needs from the SYN to NEWKEYS: 3, or 4 with a group exchange"
+      total_round_trips: Those, and each later request that got an answer before the output
+      SIDE_handshake_bytes, SIDE_bytes: The version line and the messages up to NEWKEYS; all TCP payload
+      rsa_key: The size of an RSA host key
+  - title: OpenVPN
+    layers: [vpn]
+    text: Counts stop before the first data packet. `establish_ms` and `handshake_ms` follow Rios and Montenegro.
+    columns:
+      establish_ms: >-
+        From the client's first hard reset to the first data packet, either way. It includes making the tun device and
+        waking the driver, but not the TCP connect
+      handshake_ms: >-
+        From the ClientHello's first fragment to the packet with the client's ChangeCipherSpec; after a HelloRetryRequest,
+        with its first encrypted record
+      finished_ms: From the same start to the packet that completes the client's Finished
+      push_reply_ms: From the hard reset to `PUSH_REPLY`, recognised as the last record after the key exchange
+      attempt_ms: By the client's clock, from launching OpenVPN to the echo. Use it only to see waits that the server cannot
+      round_trips: >-
+        The waits that the protocol imposes, on any link: one for each exchange of flights, one each time a flight
+        outgrows the control window of 6 packets (4 before OpenVPN 2.6), and one before `PUSH_REPLY`. Counted from message
+        ids and acknowledgements
+      SIDE_round_trips: Those in which that side sent messages
+      SIDE_bytes: UDP or TCP payload
+      nonces_sent: Above 1, a nonce or its echo was lost or late. That lengthens `establish_ms`, and not `push_reply_ms`
+  - title: Primitives
+    layers: [primitives]
+    columns:
+      algorithm, role, family, kind, level: From the [catalogue](algorithms.md#columns-of-the-catalogue)
+      operation, construction: "`keygen`, `encaps`, `decaps`, `sign` or `verify`, and [how it runs](primitives.md#what-is-timed)"
+      time_us: Wall time of the call
+      cpu_us: Its CPU time. That leaves out waiting for a core, but includes a system call, so prefer `time_us` for short calls
+      cycles, cycle_counter: >-
+        On x86, `tsc reference cycles`, which tick at a fixed rate even under turbo. On ARM, `perf core cycles`
+        [where allowed](hosts.md#arm)
+      public_key_bytes, secret_key_bytes: Raw keys; DER for RSA; empty where the library does not say
+      ciphertext_bytes, shared_secret_bytes: For KEMs
+      signature_bytes, max_signature_bytes: This call's signature (a typical one for `keygen`), and the longest possible
+      peak_heap_bytes, peak_stack_bytes: With `memory=True`, one figure for each operation
+      memory_status, memory_error: "`ok`, or `unsupported` and why. The times stand either way"
+
+# A captured column with no entry here means what it does in its layer.
+captured:
+  every:
+    title: Every captured row
+    text: These are the rows of [`pqlab.analyze`](captures.md). What cannot be known is empty.
+    columns:
+      layer: "`https` (any TLS over TCP), `quic`, `ssh` or `vpn`"
+      status, error: >-
+        `ok`; `failed` (an alert, or an early close); `timeout` (it stalled, or the capture ended); `unsupported` (the
+        capture lacks bytes needed to judge it). Only `ok` rows have times, but for SSH's `connect_ms`
+      group, group_code: >-
+        From the ServerHello or, if none came, the client's only key share, GREASE apart. An unknown code point, or one
+        whose shares are not of the catalogue's size, reads `0x…`
+      signature: The algorithm of the server's own key. In TLS it needs the key log
+      tls_version, cipher, hello_retry, resumed: What was negotiated
+      decrypted: Whether the key log opened all of this connection
+      SIDE_hello_bytes, SIDE_share_bytes: The last hello, without record headers, or SSH's KEXINIT; the negotiated key share
+      SIDE_packets, SIDE_bytes, SIDE_wire_bytes: >-
+        Packets, their TCP or UDP payload, and their size with IP headers. Retransmissions and IP fragments count
+      SIDE_retransmissions: >-
+        Packets that repeat earlier bytes or fill a gap; empty for QUIC. A last packet lost on the way leaves no gap, so
+        the far side's count is a lower bound. Over IPv6, which has no ids, a packet that was only overtaken counts too
+      started_at_s, transport, SIDE_address, SIDE_port: When (Unix time) and where
+  https:
+    title: Captured TLS
+    text: Only a connection's first request is timed, and times after the Finished need keys.
+    columns:
+      http_status: The first final status. Any status is `ok`
+      response_bytes: The size of the response's TLS records
+  quic:
+    title: Captured QUIC
+    text: Times after the Finished need keys.
+    columns:
+      handshake_ms: >-
+        From the client's first datagram, before any Retry or Version Negotiation, to the one with its Finished. Its key
+        generation is outside
+      round_trips: The server's flights in that time, and one each for Version Negotiation, Retry and HelloRetryRequest
+      total_ms, last_byte_ms: From the first datagram to the first and last byte of the answer on the client's first two-way stream
+      response_ms, http_status: From that request to the first byte of its answer, and its HTTP/3 status
+      SIDE_datagrams: Of the whole connection. With segmentation offload, a bundle counts as one
+      SIDE_handshake_bytes: UDP payload up to the client's Finished
+      SIDE_unvalidated_bytes: What each had sent when the server's first flight ended, or with its Retry
+      quic_version, version_negotiation, retry: The version in the end, and whether the client had to start again
+      early_data: Whether the client sent 0-RTT packets
+      migrated: Whether it went on from another address or port. Counts include that path; times do not
+  ssh:
+    title: Captured SSH
+    text: There is no `total_ms`, since only whoever ran a command knows which encrypted segment is its output.
+    columns:
+      tcp_ms: From the first SYN to the SYN-ACK
+      SIDE_software: From the version lines
+  vpn:
+    title: Captured OpenVPN
+    text: If nothing is sent through the tunnel, `establish_ms` includes the wait for a keep-alive. Use `push_reply_ms` then.
+    columns:
+      control_channel: "`plain`, `tls-auth`, or `tls-crypt`, which in either version leaves only `establish_ms`, packets and bytes"
