@@ -175,3 +175,27 @@ def test_rows_that_a_study_cannot_store_go_to_the_cache(shown, tmp_path, monkeyp
     with pytest.raises(InputError, match="kept in pqlab's cache"):
         pqlab.Book("nb", out="file").measure("main", measuring, n=3)
     assert len(pqlab.load(tmp_path / "cache/unfinished")) == 3
+
+
+def test_a_table_shows_eight_columns_and_keeps_all(shown, samples):
+    table, book = pqlab.summarize(samples, METRIC), pqlab.Book("nb")
+    book.table(table, "whole")
+    book.table(table, "chosen", ["group", "p99"], caption="The tail.")
+    book.table(table[:0], "empty", ["group", "p99"])
+    whole, chosen, empty = (output.data["text/plain"].splitlines() for output in shown)
+    assert whole[1].split() == ["Group", "n", "Median", "p95", "Mean", "Note"] and empty[-1] == "No rows."
+    assert chosen[0].startswith("The tail. Total (ms), with 95% intervals") and chosen[1].split() == ["Group", "p99"]
+    assert all(json.loads(output.metadata["pqlab"]["data"])["columns"] == list(table) for output in shown)
+    with pytest.raises(InputError, match="8 columns at most"):
+        book.table(table, "wide", list(table))
+
+
+def test_rows_without_a_result_show_their_cause(shown):
+    rows = pd.DataFrame({"status": ["failed", "failed", "unsupported"], "error": ["alert 40", "alert 40", "No HQC."]})
+    pqlab.Book("nb").measure("none", lambda: rows)
+    assert texts(shown) == [
+        "2 attempts gave no result (failed): alert 40",
+        "1 attempt gave no result (unsupported): No HQC.",
+    ]
+    pqlab.Book("nb").measure("some", lambda: rows.replace({"status": {"unsupported": "ok"}}))
+    assert len(shown) == 2

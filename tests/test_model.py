@@ -106,7 +106,7 @@ def test_parts_add_up_and_shaped_links_are_not_fitted(layers):
 
     bars = drawn(charts.model.split(table), "ms")
     assert bars["ms"].sum() == pytest.approx(table["measured_ms"].sum())
-    assert set(bars["label"]) == {"TLS", "TLS · mutual · send_root", "OpenVPN"}
+    assert set(bars["label"]) == {"TLS", "TLS · mutual · send root", "OpenVPN"}
     points = drawn(charts.model.errors(table), "held_out")
     assert points["error_pct"].tolist() == pytest.approx(table.query("held_out == 'link'")["error_pct"].tolist())
     cells = drawn(charts.model.regimes(grid), "part")

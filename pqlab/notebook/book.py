@@ -5,7 +5,8 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,10 @@ from IPython.display import display
 from pqlab import results, schema
 from pqlab.common import paths, wording, yamlfile
 from pqlab.errors import InputError, LabWarning, Unavailable
-from pqlab.stats import labels
+from pqlab.stats import arms, labels
+from pqlab.stats import display as tables
 
 RECORDED = paths.DATA / "recorded"
-SHOWN_ROWS = 60
 TABLE_ROWS = 20_000
 
 
@@ -159,23 +160,31 @@ class Book:
         mark = {"kind": "chart", "name": name, "lead": lead, "spec": json.dumps(spec, separators=(",", ":"))}
         display(_Output(data, {"pqlab": mark}))
 
-    def table(self, frame: pd.DataFrame, name: str) -> None:
-        """Show a table. A column X with a true X_bound beside it reads "≥ value". The data goes in the metadata."""
-        frame = pd.DataFrame(frame)
+    def table(
+        self, frame: pd.DataFrame, name: str, columns: Sequence[str] | None = None, caption: str | None = None
+    ) -> None:
+        """Show a table in at most eight columns, or those of `columns`. All its data goes in the metadata.
+
+        X_low, X_high and X_bound go into the cell of X. Shared settings are stated once, after `caption`.
+        """
+        frame = tables.flat(frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(frame))
         if len(frame) > TABLE_ROWS:
             raise InputError(f"A table may have {TABLE_ROWS:,} rows, and {name!r} has {len(frame):,}. Summarize it.")
-        unnamed = not any(frame.index.names) and pd.api.types.is_integer_dtype(frame.index)
-        frame = frame.reset_index(drop=unnamed or frame.index.name in frame)
-        frame.columns = [" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in frame.columns]
-        shown = wording.cells(frame.head(SHOWN_ROWS))
-        more = f"The first {SHOWN_ROWS} of {len(frame):,} rows." if len(frame) > SHOWN_ROWS else ""
-        with pd.option_context("display.max_colwidth", None):
-            page = re.sub(r">\n\s*<", "><", shown.to_html(index=False, border=0))
-        data = {"text/html": _no_maths(page + more), "text/plain": f"{shown.to_string(index=False)}\n{more}".rstrip()}
+        columns = arms.listed(columns) if columns is not None and len(frame) else None
+        shown = tables.brief(frame, tables.MOST_ROWS, columns)
+        if len(shown.cells.columns) > tables.MOST_COLUMNS:
+            raise InputError(
+                f"A table shows {tables.MOST_COLUMNS} columns at most. Name fewer for {name!r}, or split it."
+            )
+        if caption:
+            shown = replace(shown, caption=f"{caption} {shown.caption}".strip())
+        data = {"text/html": shown.html(), "text/plain": shown.text()}
         # JSON has no infinity, and null would hide that an interval is open.
         exact = frame.astype(object).map(lambda v: str(v) if isinstance(v, float) and math.isinf(v) else v)
         rows = exact.to_json(orient="split", index=False, double_precision=15, date_format="iso", default_handler=str)
-        display(_Output(data, {"pqlab": {"kind": "table", "name": name, "data": rows}}))
+        view = {"columns": columns, "caption": caption, "attrs": frame.attrs}
+        mark = {"kind": "table", "name": name, "data": rows, "view": json.dumps(view, default=str, skipkeys=True)}
+        display(_Output(data, {"pqlab": mark}))
 
 
 def _folder_name(name: str) -> str:
@@ -184,16 +193,11 @@ def _folder_name(name: str) -> str:
     return name
 
 
-def _no_maths(markup: str, style: str = "") -> str:
-    """Jupyter would typeset whatever lies between two dollar signs."""
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{markup.replace("$", "<span>$</span>")}</div>'
-
-
 def _callout(kind: str, text: str, name: str, colour: str) -> None:
     style = f"border-left:4px solid {colour};padding:4px 10px;white-space:pre-wrap"
     lead = "Answer" if (kind, name) == ("finding", "answer") else kind.title()
     data = {
-        "text/html": _no_maths(f"<b>{lead}.</b> {html.escape(text)}", style),
+        "text/html": tables.without_maths(f"<b>{lead}.</b> {html.escape(text)}", style),
         "text/plain": f"{lead}: {text}",
     }
     display(_Output(data, {"pqlab": {"kind": kind, "name": name, "text": text}}))

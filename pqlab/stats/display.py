@@ -1,29 +1,53 @@
-"""The tables of `summarize` and `compare` as a person reads them: in a notebook, a terminal or a paper."""
+"""Tables as a person reads them: in a notebook, a terminal or a paper."""
 
 import html
-import math
 import re
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from pqlab import results, schema
-from pqlab.common import latex, wording
-from pqlab.errors import InputError
-from pqlab.stats import arms, labels
+from pqlab.common import latex, spelling
+from pqlab.errors import InputError, LabWarning
+from pqlab.stats import arms, cells, labels
 
+MOST_COLUMNS = 8
+MOST_ROWS = 60  # on a screen
 _MOST_KEYS = 3  # more share one column
-_COLUMN_CHARACTERS = 55  # about what one column of a paper holds. A wider table spans both
-_MOST_ROWS = 60  # on a screen
+_STATISTIC = r"median|mean|p[\d.]+|q[13]|min|max|sd|iqr|value|baseline_value|difference|ratio"
+_HEADINGS = {"n": "n", "p": "p", "p_holm": "p (Holm)", "label": "Configuration", "glass_delta": "Glass's Δ"}
 
 
 @dataclass(frozen=True)
 class Readable:
-    cells: pd.DataFrame  # of text, in at most eight columns
+    cells: pd.DataFrame  # of text, under their headings
     caption: str
-    notes: list[str]  # the `note` column refers to these by number
+    notes: list[str]  # the column of notes refers to these by number
+    left_out: list[str] = field(default_factory=list)  # the columns for which there was no room
+
+    @property
+    def below(self) -> list[str]:
+        return [*self.notes, *[f"Not shown: {', '.join(self.left_out)}."] * bool(self.left_out)]
+
+    def text(self) -> str:
+        body = self.cells.to_string(index=False) if len(self.cells) else "No rows."
+        return "\n".join(filter(None, [self.caption, body, *self.below]))
+
+    def html(self) -> str:
+        with pd.option_context("display.max_colwidth", None):
+            body = (
+                re.sub(r">\n\s*<", "><", self.cells.to_html(index=False, border=0)) if len(self.cells) else "No rows."
+            )
+        caption = f"<p>{html.escape(self.caption)}</p>" if self.caption else ""
+        return without_maths(caption + body + "".join(f"<div>{html.escape(line)}</div>" for line in self.below))
+
+
+def without_maths(markup: str, style: str = "") -> str:
+    """Jupyter would typeset whatever lies between two dollar signs."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{markup.replace("$", "<span>$</span>")}</div>'
 
 
 class Table(pd.DataFrame):
@@ -34,17 +58,10 @@ class Table(pd.DataFrame):
         return Table
 
     def __repr__(self) -> str:
-        if not (brief := readable(self, _MOST_ROWS)):
-            return super().__repr__()
-        return "\n".join([brief.caption, brief.cells.to_string(index=False), *brief.notes])
+        return brief(self, MOST_ROWS).text() if _is_whole(self) else super().__repr__()
 
     def _repr_html_(self) -> str | None:
-        if not (brief := readable(self, _MOST_ROWS)):
-            return super()._repr_html_()  # type: ignore[no-any-return]
-        with pd.option_context("display.max_colwidth", None):
-            table = brief.cells.to_html(index=False, border=0)
-        notes = "".join(f"<div>{html.escape(note)}</div>" for note in brief.notes)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(brief.caption)}</p>{table}{notes}</div>'
+        return brief(self, MOST_ROWS).html() if _is_whole(self) else super()._repr_html_()
 
 
 def _worth_stating(name: str, value: Any) -> bool:
@@ -69,104 +86,172 @@ def described(table: pd.DataFrame, found: Sequence[arms.Arm], **facts: Any) -> T
     return whole
 
 
-def _decimals(value: float, low: float, high: float) -> int:
-    """Three significant digits, or as many as it takes for the ends of the interval to differ, up to five."""
-    magnitude = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
-    decimals = max(0, 2 - magnitude)
-    while low < high and decimals < 4 - magnitude and f"{low:.{decimals}f}" == f"{high:.{decimals}f}":
-        decimals += 1
-    return decimals
+def _is_whole(table: pd.DataFrame) -> bool:
+    """Whether it is a summary or a comparison, with the columns that it was made with."""
+    return not table.empty and list(table.columns) == table.attrs.get("columns")
 
 
-def _figure(row: Mapping[str, Any], name: str, *, interval: bool = True) -> str:
-    """Such as "1.31 (1.24 to 1.38)", or "≥ 10,000"."""
-    if pd.isna(row[name]):
-        return ""
-    value, low, high = (float(row.get(name + end, math.nan)) for end in ("", "_low", "_high"))
-    decimals, sign = _decimals(value, low, high), wording.sign(row.get(f"{name}_bound"))
-    value_text, low_text, high_text = (f"{each:,.{decimals}f}".replace("inf", "∞") for each in (value, low, high))
-    if sign or not interval or not low < high:
-        return sign + value_text
-    return f"{value_text} ({low_text} to {high_text})"
+def flat(table: pd.DataFrame) -> pd.DataFrame:
+    """With its index as columns, unless that only counts the rows, and with one distinct text for each column."""
+    if not isinstance(table, pd.DataFrame | pd.Series):
+        raise InputError(f"Expected a DataFrame, not {type(table).__name__}.")
+    frame = pd.DataFrame(table)
+    counting = not any(frame.index.names) and pd.api.types.is_integer_dtype(frame.index)
+    frame = frame.reset_index(drop=counting or frame.index.name in frame)
+    names = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns]
+    frame.columns = [name + " " * names[:place].count(name) for place, name in enumerate(names)]
+    frame.attrs = dict(table.attrs)
+    return frame
 
 
-def _figures(table: pd.DataFrame) -> dict[str, list[str]]:
-    rows = table.to_dict("records")
-    if "ratio" in table:
-        return {
-            table.attrs["statistic"]: [_figure(row, "value", interval=False) for row in rows],
-            "difference": [_figure(row, "difference") for row in rows],
-            "ratio": [_figure(row, "ratio") for row in rows],
-            "verdict": list(table["verdict"]),
-        }
-    tails = [name for name in table.columns if re.fullmatch(r"p[\d.]+", name) and name not in table.attrs["by"]]
-    shown = ["median", *tails[:1], "mean"]
-    return {"n": [f"{count:,}" for count in table["n"]]} | {
-        name: [_figure(row, name) for row in rows] for name in shown
-    }
+def brief(table: pd.DataFrame, most_rows: int | None = None, columns: arms.Columns = None) -> Readable:
+    """Any table in eight columns, or in those asked for. Settings that all rows share go into the caption."""
+    table = flat(table)
+    statistics = columns is None and not table.empty and set(table.attrs.get("columns", [None])) <= set(table.columns)
+    keys: list[str]
+    if columns is not None:
+        keys, shared, figures = [], _constant(table, arms.listed(columns)), _asked(table, arms.listed(columns))
+    elif statistics:
+        keys, shared, figures = _of_statistics(table)
+    else:
+        keys, shared, figures = _of_any(table)
+    shown = table.iloc[:most_rows]
+    texts = {name: cells.column(shown, name, interval=name != "value" or not statistics) for name in keys + figures}
+    if len(keys) > 1 and (len(texts) > MOST_COLUMNS or (statistics and len(keys) > _MOST_KEYS)):
+        merged = [labels.label(row) for row in shown[labels.needed(table, keys)].to_dict("records")]
+        texts = {"Configuration": merged} | {name: texts[name] for name in figures}
+    names = list(texts)
+    kept = names if columns is not None else names[:MOST_COLUMNS]
+    if "note" in names and "note" not in kept:  # it says what the figures leave out
+        kept[-1] = "note"
+
+    notes = {text: str(number) for number, text in enumerate(dict.fromkeys(filter(None, texts.get("note", []))), 1)}
+    if "note" in texts:
+        texts["note"] = [notes.get(text, "") for text in texts["note"]]
+    caption = _caption(table, kept, shared)
+    if len(shown) < len(table):
+        caption = f"{caption} The first {len(shown)} of {len(table):,} rows.".lstrip()
+    return Readable(
+        pd.DataFrame({name: texts[name] for name in kept}).set_axis(_headings(table, kept), axis=1),
+        caption,
+        [f"{number}: {text}" for text, number in notes.items()],
+        [name for name in names if name not in kept and len(table)],
+    )
 
 
-def _caption(table: pd.DataFrame, constant: Mapping[str, Any]) -> str:
-    what = labels.title(table.attrs["metric"])
-    if "ratio" in table:
-        what += f" against {table.attrs['baseline']}"
-    settings = dict(constant)
+def _asked(table: pd.DataFrame, names: list[str]) -> list[str]:
+    for name in names:
+        if name not in table:
+            raise InputError(f"The table has no column {name!r}. {spelling.nearest(name, table.columns)}")
+    within = [name for name in cells.folded(table) if name.rpartition("_")[0] in names]
+    return [name for name in dict.fromkeys(names) if name not in within]
+
+
+def _constant(table: pd.DataFrame, but: Sequence[str] = ()) -> dict[str, Any]:
+    """The settings that have one value."""
+    settings = [name for name in table if name in (*schema.settings(), *table.attrs.get("by", ())) and name not in but]
+    return {name: table[name].tolist()[0] for name in settings if table[name].astype(str).nunique(dropna=False) == 1}
+
+
+def _of_statistics(table: pd.DataFrame) -> tuple[list[str], dict[str, Any], list[str]]:
+    """The columns that name the rows of a summary or a comparison, its constant settings, and its figures."""
+    keys = table.attrs["by"]
+    varying = [key for key in keys if table[key].nunique(dropna=False) > 1]
+    named = labels.needed(table, varying) or [key for key in keys if key in arms.NAMES]
+    if "ratio" in table:  # an algorithm that the baseline lacks is what is compared, even if all rows have it
+        named = [key for key in keys if key in named or (key in arms.NAMES and key not in table.attrs["shared"])]
+        figures = ["value", "difference", "ratio", "verdict"]
+    else:
+        tails = [name for name in table.columns if re.fullmatch(r"p[\d.]+", name) and name not in keys]
+        figures = ["n", "median", *tails[:1], "mean"]
+    within = cells.folded(table)
+    figures += [name for name in table if name not in (*table.attrs["columns"], *within)]  # the user added them
+    return named, _constant(table, named + figures), figures + ["note"] * bool(table["note"].fillna("").ne("").any())
+
+
+def _of_any(table: pd.DataFrame) -> tuple[list[str], dict[str, Any], list[str]]:
+    """The same for another table. Only settings at its left name its rows."""
+    within = cells.folded(table)
+    names = [name for name in table if name not in within and (name != "note" or table[name].fillna("").ne("").any())]
+    shared = _constant(table)
+    if len(shared) == len(names) or (len(table) == 1 and len(names) <= MOST_COLUMNS):
+        shared = {}
+    names = [name for name in names if name not in shared]
+    first = next((place for place, name in enumerate(names) if name not in schema.settings()), len(names))
+    return names[:first], shared, names[first:]
+
+
+def _headings(table: pd.DataFrame, names: list[str]) -> list[str]:
+    """The schema's labels. A name that is not a plain identifier is a heading already."""
+    statistic = table.attrs.get("statistic", "value")
+    meant = (
+        {"value": statistic, "baseline_value": f"baseline_{statistic}"}
+        if "ratio" in table.attrs.get("columns", ())
+        else {}
+    )
+
+    def heading(name: str) -> str:
+        if re.fullmatch(r"p[\d.]+", name) or not re.fullmatch(r"[a-z][a-z\d_.]*", name) or name in schema.STACKS:
+            return name
+        return _HEADINGS.get(name) or (name if labels.is_algorithm(name) else labels.title(name))
+
+    found = [heading(meant.get(name, name)) for name in names]
+    return [text if found.count(text) == 1 else name for name, text in zip(names, found, strict=True)]
+
+
+def _caption(table: pd.DataFrame, names: list[str], constant: Mapping[str, Any]) -> str:
+    what, settings = "", dict(constant)
+    made_with = table.attrs.get("columns", ())
+    if "metric" in table.attrs and any(name in made_with and re.fullmatch(_STATISTIC, name) for name in names):
+        what = labels.title(table.attrs["metric"])
+        what += f" against {table.attrs['baseline']}" if "baseline" in table.attrs else ""
+        intervals = any(f"{name}_low" in table for name in names)
+        what += f", with {100 * table.attrs['level']:g}% intervals. " if intervals else ". "
+        settings |= {name: value for name, value in table.attrs["shared"].items() if name not in table}
+    settings = {name: value for name, value in settings.items() if _is_news(name, value)}
     client, server = schema.ARGUMENTS["stack"]
     if client in settings and settings[client] == settings.get(server):
         settings["stack"] = settings.pop(server)
         del settings[client]
-    words = [name if value is True else f"{name} {value}" for name, value in settings.items()]
-    shared = f" Throughout: {', '.join(words)}." if words else ""
-    return f"{what}, with {100 * table.attrs['level']:g}% intervals.{shared}"
+    words = ", ".join(labels.setting(name, value) for name, value in settings.items())
+    return (what + (f"Throughout: {words}." if words else "")).strip()
 
 
-def readable(table: pd.DataFrame, most_rows: int | None = None) -> Readable | None:
-    """None for a table that is not, or is no longer, a summary or a comparison."""
-    if table.empty or list(table.columns) != table.attrs.get("columns"):
-        return None
-    keys = table.attrs["by"]
-    varying = [key for key in keys if table[key].nunique(dropna=False) > 1]
-    constant = {key: table[key].tolist()[0] for key in keys if key not in varying}
-    named = labels.needed(table, varying) or [key for key in keys if key in arms.NAMES]
-    constant = {key: value for key, value in constant.items() if key not in named and pd.notna(value) and value != ""}
-    caption = _caption(table, constant | {k: v for k, v in table.attrs["shared"].items() if k not in keys})
-    shown = table.iloc[:most_rows]
-    if len(shown) < len(table):
-        caption += f" The first {len(shown)} of {len(table):,} rows."
-
-    if len(named) > _MOST_KEYS:
-        cells = pd.DataFrame({"configuration": [labels.label(row) for row in shown[named].to_dict("records")]})
-    else:
-        cells = wording.cells(pd.DataFrame(shown[named]))
-    cells = pd.DataFrame(cells.to_dict("list") | _figures(shown))
-    texts = shown["note"].fillna("")
-    numbers = {text: str(number) for number, text in enumerate(texts[texts != ""].unique(), 1)}
-    if numbers:
-        cells["note"] = [numbers.get(text, "") for text in texts]
-    return Readable(cells, caption, [f"{number}: {text}" for text, number in numbers.items()])
+def _is_news(name: str, value: Any) -> bool:
+    """Of a constant column that the table no longer shows."""
+    column = schema.COLUMNS.get(name)
+    if pd.isna(value) or value == "" or (value is False and column is not None):
+        return False
+    return column is None or name in schema.ARGUMENTS["stack"] or not (column.minor or value == column.default)
 
 
-def to_latex(table: pd.DataFrame, path: results.Location | None = None, *, caption: str | None = None) -> str:
-    """A LaTeX table with booktabs's rules. With `path`, it is also written there.
+def to_latex(
+    table: pd.DataFrame,
+    path: results.Location | None = None,
+    *,
+    caption: str | None = None,
+    columns: arms.Columns = None,
+    label: str | None = None,
+) -> str:
+    """The table as a notebook shows it, as a LaTeX float with booktabs's rules. With `path`, it is also written there.
 
-    A summary or a comparison is given in brief, with its caption and notes. Any other table has all its columns.
+    `columns` chooses its columns, `caption` replaces its caption, and `label` is its name for \\ref.
     """
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"to_latex takes a DataFrame and then a file, but was given {type(table).__name__} first.")
-    brief = readable(table)
-    if brief is None:
-        frame = table.reset_index(drop=not any(table.index.names) or table.index.name in table)
-        brief = Readable(wording.cells(frame.rename(columns=str)), "", [])
-    cells = brief.cells
-    numeric = [cells[name].str.fullmatch(r"([≥≤] )?(-?[\d∞].*\)|[-+\d,.e]*)").all() for name in cells]
-    characters = sum(max([len(name), *map(len, cells[name])]) + 2 for name in cells)
-    environment = "table*" if characters > _COLUMN_CHARACTERS else "table"
-    lines = [rf"\begin{{{environment}}}", r"\centering\small"]
-    if text := brief.caption if caption is None else caption:
-        lines.append(rf"\caption{{{latex.escape(text)}}}")
-    lines.append(latex.tabular(list(cells.columns), cells.to_numpy().tolist(), numeric).rstrip())
-    lines += [rf"\par{{\footnotesize {latex.escape(note)}}}" for note in brief.notes]
-    whole = "\n".join([*lines, rf"\end{{{environment}}}", ""])
+    if label is not None and not re.fullmatch(r"[A-Za-z\d:._-]+", str(label)):
+        raise InputError(f"label is {label!r}. Use letters, digits and :._- as in 'tab:handshakes'.")
+    shown = brief(table, columns=columns)
+    if not len(shown.cells.columns):
+        raise InputError("The table has no columns to write.")
+    caption = shown.caption if caption is None else str(caption)
+    text, width = latex.floats(list(shown.cells), shown.cells.to_numpy().tolist(), caption, shown.notes, label)
+    if shown.left_out:
+        message = f"The table leaves out {', '.join(shown.left_out)}. Name the columns that you want with columns=."
+        warnings.warn(message, LabWarning, stacklevel=2)
+    if width > latex.PAGE:
+        message = "The table is wider than a page, so it is set in \\scriptsize. Name fewer columns with columns=."
+        warnings.warn(message, LabWarning, stacklevel=2)
     if path is not None:
-        results.write_text(whole, path)
-    return whole
+        results.write_text(text, path)
+    return text

@@ -22,7 +22,8 @@ def title(column: str) -> str:
     else:
         stem = column.removesuffix(f"_{ending}") if ending else column
         words = " ".join(_ACRONYMS.get(word, word) for word in stem.split("_"))
-    return words[:1].upper() + words[1:] + (f" ({schema.UNITS[ending]})" if ending else "")
+    first = words[:1] if re.match(r"p\d", words) else words[:1].upper()
+    return first + words[1:] + (f" ({schema.UNITS[ending]})" if ending else "")
 
 
 @functools.lru_cache(1024)
@@ -43,18 +44,33 @@ def named(column: str, value: Any) -> Any:
     return value
 
 
-def _word(column: str, value: Any) -> str:
+def is_algorithm(name: str) -> bool:
+    try:
+        return bool(algorithms.resolve(name))
+    except InputError:
+        return False
+
+
+def setting(column: str, value: Any) -> str:
+    """A setting with its value, for the middle of a sentence: "RTT 20 ms", "link wan", "not resumed"."""
+    unit = schema.unit(column)
+    words = title(column).removesuffix(f" ({unit})")
+    words = words if words[:2].isupper() else words[:1].lower() + words[1:]
     if isinstance(value, bool | np.bool_):
-        return column if value else f"not {column}"
-    if isinstance(value, str):
-        return f"{column} {value}" if value == "none" or value.startswith("#") else named(column, value)
-    if pd.isna(value):
-        return ""
-    return f"{column} {value:g}" if isinstance(value, float) else f"{column} {value}"
+        return words if value else f"not {words}"
+    if not pd.api.types.is_number(value):
+        return f"{words} {named(column, value)}"
+    return f"{words} {value:,.{12 if abs(value) >= 1000 else 6}g}{unit if unit in ('', '%') else f' {unit}'}"
+
+
+def _word(column: str, value: Any) -> str:
+    if isinstance(value, str) and value != "none" and not value.startswith("#"):
+        return str(named(column, value))
+    return "" if pd.api.types.is_scalar(value) and pd.isna(value) else setting(column, value)
 
 
 def label(key: Mapping[str, Any]) -> str:
-    """A configuration in words: names as they are, flags and numbers with their column's name."""
+    """A configuration in words: names as they are, flags and numbers with their column's label."""
     words = {column: _word(column, value) for column, value in key.items()}
     client, server = (words.get(name) for name in schema.ARGUMENTS["stack"])
     if client and server:
