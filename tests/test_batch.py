@@ -143,7 +143,7 @@ def test_a_split_job_is_reported_whole_and_text_stays_text(lab):
     assert samples.groupby("measurement").size().tolist() == [3, 3]
     assert len({manifest["seed"] for manifest in pqlab.results.manifests(samples)}) == 2
     page = (out / "report.html").read_text()
-    order = [page.index(text) for text in ("6 keys.", "Mind this.", "<img", "≥ 1,235", "toolbox of local")]
+    order = [page.index(text) for text in ("6 keys.", "<img", "Mind this.", "≥ 1,235", "toolbox of local")]
     assert order == sorted(order)
     assert "<script" not in page
     assert not re.search(r'(src|href)="(https?:|/)', page)

@@ -37,7 +37,7 @@ def test_a_released_folder_keeps_its_figures(old, monkeypatch):
     pd.testing.assert_frame_equal(after[same], before[same])
     assert len(after) == 34 and again.count("<img") == page.count("<img") > 0
     for start in ("<h1>", "<p>Classical", '<p class="finding">'):
-        assert [line for line in page.splitlines() if line.startswith(start)] == [
+        assert [line.partition("<nav>")[0] for line in page.splitlines() if line.startswith(start)] == [
             line for line in again.splitlines() if line.startswith(start)
         ]
     assert runner.reopen(old).folder.record["title"] == "A quick look at four layers"

@@ -11,23 +11,17 @@ import pandas as pd
 
 from pqlab import results
 from pqlab.batch import folder
-from pqlab.common import wording
-
-_LATEX = str.maketrans({
-    **{char: "\\" + char for char in "&%$#_{}"}, **{char: f"{{{char}}}" for char in "[]*"},
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "\n": " ", "\r": " ",
-    "≥": r"$\geq$", "≤": r"$\leq$", "±": r"$\pm$", "×": r"$\times$", "÷": r"$\div$", "≈": r"$\approx$", "−": "$-$",
-    "µ": r"$\mu$", "μ": r"$\mu$", "Δ": r"$\Delta$", "·": r"$\cdot$", "→": r"$\to$", "←": r"$\gets$",
-})  # fmt: skip
+from pqlab.common import latex
+from pqlab.stats import display
 
 
 @dataclass
 class Shown:
     findings: list[str] = field(default_factory=list)
+    answers: list[str] = field(default_factory=list)  # those of the findings that answer the notebook's question
     warnings: list[str] = field(default_factory=list)
-    charts: list[dict[str, Any]] = field(default_factory=list)  # name, png, width, and files if it has a spec
-    tables: list[dict[str, Any]] = field(default_factory=list)  # name, columns, rows, files
+    charts: list[dict[str, Any]] = field(default_factory=list)  # name, png, width, lead, and files if it has a spec
+    tables: list[dict[str, Any]] = field(default_factory=list)  # name, caption, columns, rows, notes, files
 
 
 def collect(notebook: Path, root: Path, place: str) -> Shown:
@@ -47,12 +41,17 @@ def collect(notebook: Path, root: Path, place: str) -> Shown:
         name = str(mark.get("name", ""))
         if mark.get("kind") in ("finding", "warning"):
             (found.findings if mark["kind"] == "finding" else found.warnings).append(mark["text"])
+            found.answers += [mark["text"]] * ((mark["kind"], name) == ("finding", "answer"))
         elif mark.get("kind") == "table":
             content = json.loads(mark["data"])
             frame = pd.DataFrame(content["data"], columns=content["columns"], dtype=object)
-            found.tables.append(table(frame, name, root, stem("tables", name)))
+            frame = frame.map(lambda value: float(value) if value in ("inf", "-inf") else value)
+            view = json.loads(mark.get("view", "{}"))
+            frame.attrs = view.pop("attrs", {})
+            found.tables.append(table(frame, name, root, stem("tables", name), **view))
         elif "image/png" in data:  # any picture of a user's own notebook counts as a chart
             chart = {"name": name, "png": "".join(data["image/png"]), **metadata.get("image/png", {}), "files": []}
+            chart["lead"] = mark.get("lead", False)
             if "spec" in mark:
                 chart["files"] = _draw(mark["spec"], root, stem("charts", name), notebook.stat().st_mtime)
             found.charts.append(chart)
@@ -67,26 +66,28 @@ def _outputs(notebook: Path) -> Iterator[dict[str, Any]]:
 def _draw(spec: str, root: Path, stem: str, since: float) -> list[str]:
     files = [f"{stem}.svg", f"{stem}.pdf"]
     if not all((root / file).exists() and (root / file).stat().st_mtime > since for file in files):
-        import vl_convert
+        from pqlab.charts import figure
 
-        svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
-        folder.write(root / files[0], svg.encode())
-        folder.write(root / files[1], vl_convert.svg_to_pdf(svg))
+        svg = figure.drawing(json.loads(spec))
+        for file in files:
+            folder.write(root / file, figure.encode(svg, Path(file).suffix))
     return files
 
 
-def table(frame: pd.DataFrame, name: str, root: Path, stem: str) -> dict[str, Any]:
-    """CSV keeps every digit. The page and LaTeX round, and show a bound with its sign."""
-    results.to_csv(frame.map(lambda value: float(value) if value in ("inf", "-inf") else value), root / f"{stem}.csv")
-    cells = wording.cells(frame)
-    columns, rows = list(cells.columns), cells.to_numpy().tolist()
-    numeric = [all(re.fullmatch(r"([≥≤] )?([-+\d,.e]*|-?inf)", row[i]) for row in rows) for i in range(len(columns))]
-    lines = [" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in [columns, *rows]]
-    latex = [
-        r"% Needs \usepackage{booktabs}",
-        rf"\begin{{tabular}}{{{''.join('r' if flag else 'l' for flag in numeric)}}}",
-        *(r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"),
-        r"\end{tabular}",
-    ]
-    folder.write(root / f"{stem}.tex", "\n".join([*latex, ""]).encode())
-    return {"name": name, "columns": columns, "rows": rows, "numeric": numeric, "files": [f"{stem}.csv", f"{stem}.tex"]}
+def table(
+    frame: pd.DataFrame, name: str, root: Path, stem: str, columns: list[str] | None = None, caption: str | None = None
+) -> dict[str, Any]:
+    """CSV keeps every column and digit. The page and LaTeX have the cells that a notebook shows."""
+    results.to_csv(frame, root / f"{stem}.csv")
+    shown = display.brief(frame, columns=columns)
+    header, rows = list(shown.cells), shown.cells.to_numpy().tolist()
+    folder.write(root / f"{stem}.tex", latex.tabular(header, rows).encode())
+    return {
+        "name": name,
+        "caption": f"{caption or ''} {shown.caption}".strip(),
+        "columns": header,
+        "rows": rows,
+        "numeric": [all(latex.is_figure(row[place]) for row in rows) for place in range(len(header))],
+        "notes": shown.below,
+        "files": [f"{stem}.csv", f"{stem}.tex"],
+    }

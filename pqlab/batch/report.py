@@ -1,5 +1,7 @@
 """One HTML file for a study, which needs no network and no script."""
 
+import base64
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,13 +9,18 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
+import pandas as pd
+from PIL import Image
 
+from pqlab import schema
 from pqlab.batch import contents, folder, outputs
 from pqlab.batch.runner import Outcome
 from pqlab.batch.summary import Summary
 from pqlab.common import privacy
+from pqlab.stats import labels
 
 SHOWN_ROWS = 200
+_OPENING_WORDS, _OPENING_PIXELS = 220, 460  # of answers and of a chart: what a laptop's screen holds
 _FORMATS = {"csv": "CSV", "tex": "LaTeX", "svg": "SVG", "pdf": "PDF"}
 
 
@@ -35,9 +42,7 @@ def write(outcome: Outcome, summary: Summary, jobs: list[dict[str, Any]]) -> Pat
     for job in jobs:
         for warning in dict.fromkeys(job["found"].warnings):
             warnings.setdefault(warning, []).append(job["title"])
-    medians = None
-    if len(summary.table):
-        medians = outputs.table(summary.table, "Medians and their 95% intervals", root, "tables/medians")
+    answers = _answers(jobs)
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"format_name": lambda file: _FORMATS[file.rsplit(".", 1)[1]], "link": quote}
@@ -46,12 +51,62 @@ def write(outcome: Outcome, summary: Summary, jobs: list[dict[str, Any]]) -> Pat
         failures={title: privacy.scrub_text(reason) for title, reason in outcome.failures.items()},
         jobs=jobs,
         warnings=warnings,
-        medians=medians,
+        answers=answers,
+        lead=_lead([job for job in jobs if job["title"] in answers] or jobs),
+        bearing={text: titles for text, titles in warnings.items() if not answers or set(titles) & set(answers)},
+        medians=_medians(summary.table, root) if len(summary.table) else None,
         machines=machines(summary),
         shown_rows=SHOWN_ROWS,
     )
     folder.write(root / "report.html", page.encode())
     return outcome.folder.shown / "report.html"
+
+
+def _answers(jobs: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """What the report opens with, by job: each one's first answer, then its second, while there is room.
+
+    Where a notebook marks no answer, its first finding stands in.
+    """
+    offered = [
+        (place, job["title"], text)
+        for job in jobs
+        for place, text in enumerate(job["found"].answers or job["found"].findings[:1])
+    ]
+    chosen: dict[str, list[str]] = {}
+    words = 0
+    for _, title, text in sorted(offered, key=lambda each: each[0]):
+        words += len(text.split())
+        if chosen and words > _OPENING_WORDS:
+            break
+        chosen.setdefault(title, []).append(text)
+    return chosen
+
+
+def _lead(jobs: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """Of the chart that each job offers, the first that fits the screen, or else the least tall."""
+    offered = [
+        {"job": job["title"], "chart": max(job["found"].charts, key=lambda chart: chart["lead"])}
+        for job in jobs
+        if job["found"].charts
+    ]
+
+    def tall(each: dict[str, Any]) -> int:
+        return max(_OPENING_PIXELS, Image.open(io.BytesIO(base64.b64decode(each["chart"]["png"]))).height)
+
+    return min(offered, key=tall, default=None)
+
+
+def _medians(table: pd.DataFrame, root: Path) -> dict[str, Any]:
+    settings = table.filter(schema.settings()).drop(columns="layer")
+    varying = [name for name in ("host", "link") if name in settings and settings[name].nunique() > 1]
+    named = [
+        pd.Series(labels.distinct(rows, also=[*schema.settings("name"), *varying]), rows.index)
+        for _, rows in settings.groupby([table["job"], table["layer"]])
+    ]
+    table = table.assign(configuration=pd.concat(named), measured=table["metric"].map(labels.title))
+    columns = ["job", "configuration", "measured", "n", "median"]
+    columns += [name for name in ("timeouts", "failures", "note") if table[name].astype(bool).any()]
+    return outputs.table(table, "Medians and their 95% intervals", root, "tables/medians", columns)
 
 
 def _job(home: folder.Folder, job: contents.Listed, summary: Summary) -> dict[str, Any]:
