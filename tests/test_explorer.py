@@ -11,7 +11,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pqlab
+from pqlab import chains, schema
 from pqlab.batch import study
+from pqlab.layers import quic
+from pqlab.measure import cases
 from pqlab.notebook.widgets import Explorer, layers
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -59,9 +62,62 @@ def test_run_cancel_compare_and_copy(page, tmp_path):
 
     page.locator(".pqlab-runs select").select_option(index=[0, 1])
     expect(page.locator(".pqlab-table tbody tr")).to_have_count(6)
-    page.screenshot(path=tmp_path / "explorer.png")
+    page.locator(".pqlab-metric select").select_option("Server sent (bytes)")
+    expect(page.locator(".pqlab-table")).to_contain_text("Server sent (bytes), with 95% intervals")
+    expect(page.locator(".pqlab-comparison")).to_contain_text("against x25519")
     counts = pqlab.load(tmp_path / "book/results/explorer").query("not warmup")["link"].value_counts()
     assert counts["ideal"] == 300 and 0 < counts["wan"] < 300
+
+    page.locator(".pqlab-link select").select_option("ideal")
+    page.locator(".pqlab-layer select").select_option("QUIC handshake")
+    expect(page.locator(".pqlab-stacks option")).to_have_text(["openssl", "rustls"])
+    page.locator(".pqlab-groups select").select_option(["X25519MLKEM768"])
+    page.locator(".pqlab-chains select").select_option(["minimal", "web"])
+    page.locator(".pqlab-attempts input").fill("5")
+    page.locator(".pqlab-attempts input").blur()
+    expect(page.locator(".pqlab-code textarea")).to_have_value(re.compile(r"n=5,.*'web'", re.DOTALL))
+    run.click()
+    expect(status).to_have_text("Done. 10 attempts are saved.")
+    expect(page.locator(".pqlab-comparison")).to_contain_text("against minimal")
+    page.screenshot(path=tmp_path / "explorer.png")
+    page.locator(".pqlab-groups select").select_option([])
+    expect(run).to_be_disabled()
+    expect(page.locator(".pqlab-plan")).to_contain_text("at least one")
+
+
+@pytest.mark.on_request
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_a_cell_that_ends_in_a_chart_shows_it_with_no_network(page):
+    elsewhere = []
+    page.route(
+        lambda url: "//127.0.0.1:" not in url, lambda route: (elsewhere.append(route.request.url), route.abort())
+    )
+    expect(page.get_by_text(re.compile(r"Python 3.*\| Idle"))).to_be_visible()
+    page.locator(".jp-CodeCell .cm-content").first.fill(
+        "import pqlab; from pqlab.notebook.book import RECORDED; "
+        "pqlab.charts.bars(pqlab.load(RECORDED / '13-explorer/example'), 'total_ms').properties(title='Mine')"
+    )
+    page.keyboard.press("Shift+Enter")
+    expect(page.locator(".jp-CodeCell").first.locator("img[src^='data:image/png']")).to_be_visible()
+    assert elsewhere == []
+
+
+def test_the_menus_offer_what_each_layer_accepts(tmp_path):
+    explorer = Explorer(layers(), [], tmp_path)
+    offered = {}
+    for layer in layers():
+        explorer.layer.value = layer
+        menus = {name: menu.options for name, menu in explorer.menus.items() if menu.options}
+        offered[layer] = menus | {"groups": explorer.groups.options, "flags": dict(explorer.flags.options)}
+        assert explorer.groups.value == ("x25519", "X25519MLKEM768") and not explorer.start.disabled
+    assert offered["tls"]["stack"] == schema.STACKS and offered["quic"]["stack"] == quic.STACKS
+    assert offered["tls"]["profile"] == chains.PROFILES and offered["tls"]["compression"] == cases.COMPRESSIONS
+    assert offered["https"]["http"] == (1, 2, 3) and set(offered["ssh"]) == {"groups", "flags"}
+    assert offered["quic"]["flags"]["Retry"] == "retry" and "Retry" not in offered["tls"]["flags"]
+    assert "sntrup761x25519-sha512" in offered["ssh"]["groups"] and "hqc128" not in offered["ssh"]["groups"]
+    assert (
+        "RSA-KEM-2048" in offered["primitives"]["groups"] and "sntrup761x25519-sha512" not in offered["tls"]["groups"]
+    )
 
 
 @pytest.mark.parametrize("layer", layers())

@@ -3,6 +3,7 @@
 import contextlib
 import html
 import inspect
+import io
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,17 +14,26 @@ import ipywidgets as ui
 import pandas as pd
 import vl_convert
 import yaml
+from PIL import Image
 
 import pqlab
 from pqlab import algorithms, chains, charts, link, results, schema, stats
-from pqlab.charts import style
-from pqlab.common import wording
+from pqlab.charts import figure
 from pqlab.common.progress import observer
-from pqlab.errors import LabError
-from pqlab.stats import labels
+from pqlab.errors import InputError, LabError
+from pqlab.stats import arms, display, labels
 
-_STACKS = ("openssl", "aws-lc", "rustls", "go")
-SHOWN = ["median", "median_low", "median_high", "p95", "attempts", "timeouts", "failures", "unsupported"]
+# The arguments that have a menu: its name and its choices, the default first. A layer shows those that it accepts.
+CHOICES: dict[str, tuple[str, Sequence[Any]]] = {
+    "stack": ("Stacks", schema.STACKS),
+    "profile": ("Chains", chains.PROFILES),
+    "compression": ("Compression", ("none", "zlib", "zstd")),
+    "http": ("HTTP", (1, 2, 3)),
+    "transport": ("Transport", ("udp", "tcp")),
+}
+_FLAGS = [name for name in schema.settings() if schema.COLUMNS[name].default is False]
+_GROUPS, _SIGNATURE = ("x25519", "X25519MLKEM768"), "Ed25519"  # every layer has these
+_ONLY_IN_SSH = ("sntrup761x25519-sha512", "diffie-hellman-group14-sha256")
 
 
 def layers() -> dict[str, Callable[..., pd.DataFrame]]:
@@ -37,6 +47,14 @@ def _named(widget: Any, name: str) -> Any:
     return widget
 
 
+def _fill(menu: Any, values: Sequence[Any], first: Sequence[Any], names: Sequence[str] = ()) -> None:
+    """Keeps what is selected, as far as it is still offered. A menu with nothing to offer is hidden."""
+    kept = [each for each in menu.value if each in values] or [each for each in first if each in values]
+    menu.options = list(zip(names, values, strict=True)) if names else tuple(values)
+    menu.value = kept
+    menu.layout.display = None if values else "none"
+
+
 class Explorer(ui.VBox):
     """Each run is saved below `folder`, and can be set beside those saved there before."""
 
@@ -45,38 +63,37 @@ class Explorer(ui.VBox):
     ) -> None:
         self._layers, self._folder = layers, Path(folder)
         self._cancelled = threading.Event()
-        known = algorithms.catalogue()
-        groups = known.loc[known["code_point"].notna(), "name"]
-        signatures = known.loc[(known["role"] == "signature") & ~known["needs_full"], "name"]
 
         self.layer = _named(ui.Dropdown(options=[(schema.LAYERS[name].label, name) for name in layers]), "Layer")
         self.host = _named(ui.Dropdown(options=[("default", None), *((name, name) for name in hosts)]), "Host")
         self.link = _named(ui.Dropdown(options=list(link.PRESETS)), "Link")
         self.n = _named(ui.BoundedIntText(100, min=1, max=1_000_000), "Attempts")
-        first = ["x25519", "X25519MLKEM768"]
-        self.groups = _named(
-            ui.SelectMultiple(options=list(dict.fromkeys([*first, *groups])), value=first, rows=8), "Groups"
-        )
-        self.signatures = _named(ui.SelectMultiple(options=list(signatures), value=["Ed25519"], rows=8), "Signatures")
-        self.stack = _named(ui.SelectMultiple(options=_STACKS, value=_STACKS[:1], rows=4), "Stacks")
-        profiles = list(chains.PROFILES)
-        self.profile = _named(ui.SelectMultiple(options=profiles, value=profiles[:1], rows=4), "Chains")
+        self.groups = _named(ui.SelectMultiple(rows=8), "Groups")
+        self.signatures = _named(ui.SelectMultiple(rows=8), "Signatures")
+        self.menus = {name: _named(ui.SelectMultiple(rows=4), title) for name, (title, _) in CHOICES.items()}
+        self.flags = _named(ui.SelectMultiple(rows=4), "Off and on")
+        self.plan = ui.HTML().add_class("pqlab-plan")
         self.start = ui.Button(description="Run", button_style="primary")
         self.cancel = ui.Button(description="Cancel", disabled=True)
         self.progress = ui.FloatProgress(max=1)
         self.status = ui.HTML().add_class("pqlab-status")
         self.runs = _named(ui.SelectMultiple(rows=4, layout={"width": "95%"}), "Runs")
-        self.chart = ui.Image(
-            layout={"display": "none", "width": "720px", "max_width": "100%", "object_fit": "contain"}
-        )
+        self.metric = _named(ui.Dropdown(), "Metric")
+        self.chart = ui.Image(layout={"display": "none", "max_width": "100%", "object_fit": "contain"})
         self.table = ui.HTML().add_class("pqlab-table")
+        self.comparison = ui.HTML().add_class("pqlab-comparison")
+        self._samples = pd.DataFrame()
+        self._running = False
         self.code, self.study = (ui.Textarea(rows=9, layout={"width": "95%"}) for _ in range(2))
         copies = ui.Tab([self.code.add_class("pqlab-code"), self.study], titles=["As Python", "As a study file"])
 
-        for menu in (self.layer, self.host, self.link, self.n, self.groups, self.signatures, self.stack, self.profile):
+        options = [*self.menus.values(), self.flags]
+        self._offer()
+        for menu in (self.host, self.link, self.n, self.groups, self.signatures, *options):
             menu.observe(self._describe, "value")
-        self.layer.observe(lambda _: self._list_runs(), "value")
-        self.runs.observe(self._show, "value")
+        self.layer.observe(self._change_layer, "value")
+        self.runs.observe(self._load, "value")
+        self.metric.observe(self._show, "value")
         self.start.on_click(self._start)
         self.cancel.on_click(lambda _: self._cancelled.set())
         super().__init__(
@@ -84,9 +101,10 @@ class Explorer(ui.VBox):
                 ui.HBox([self.layer, self.host]),
                 ui.HBox([self.link, self.n]),
                 ui.HBox([self.groups, self.signatures]),
-                ui.HBox([self.stack, self.profile]),
+                ui.HBox(options, layout={"flex_flow": "row wrap", "max_width": "620px"}),
+                self.plan,
                 ui.HBox([self.start, self.cancel, self.progress]),
-                *(self.status, self.runs, self.chart, self.table, copies),
+                *(self.status, self.runs, self.metric, self.chart, self.table, self.comparison, copies),
             ]
         )
         self._describe()
@@ -95,24 +113,60 @@ class Explorer(ui.VBox):
     def _takes(self, name: str) -> bool:
         return name in inspect.signature(self._layers[self.layer.value]).parameters
 
-    def _arguments(self) -> dict[str, Any]:
-        groups, signatures = list(self.groups.value), list(self.signatures.value)
+    def _naming(self, groups: Sequence[str], signatures: Sequence[str]) -> dict[str, Any]:
         if self._takes("algorithms"):
-            return {"algorithms": groups + signatures, "n": self.n.value}
-        return {"groups": groups, "signatures": signatures, "n": self.n.value, "link": self.link.value}
+            return {"algorithms": [*groups, *signatures]}
+        return {"groups": list(groups), "signatures": list(signatures)}
+
+    def _refusal(self, arguments: Mapping[str, Any]) -> str:
+        """Why the layer would refuse these. Planning touches no host."""
+        try:
+            if planner := getattr(self._layers[self.layer.value], "plan", None):
+                planner(**arguments)
+        except InputError as error:
+            return str(error)
+        return ""
+
+    def _offer(self) -> None:
+        """Fills the menus with what the layer accepts."""
+        known = algorithms.catalogue().query("not needs_full")
+        groups, signatures = (known.loc[known["role"] == role, "name"] for role in ("group", "signature"))
+        groups = dict.fromkeys([*_GROUPS, *groups, *_ONLY_IN_SSH])
+        _fill(self.groups, [each for each in groups if not self._refusal(self._naming([each], [_SIGNATURE]))], _GROUPS)
+        signatures = [each for each in signatures if not self._refusal(self._naming(_GROUPS[:1], [each]))]
+        _fill(self.signatures, signatures, [_SIGNATURE])
+        plain = self._naming(_GROUPS[:1], [_SIGNATURE])
+        for name, (_, choices) in CHOICES.items():
+            taken = [each for each in choices if self._takes(name) and not self._refusal(plain | {name: each})]
+            _fill(self.menus[name], taken, taken[:1])
+        flags = [name for name in _FLAGS if self._takes(name)]
+        _fill(self.flags, flags, [], [schema.COLUMNS[name].label for name in flags])
+        self.link.disabled = not self._takes("link")
+
+    def _change_layer(self, _: Any) -> None:
+        self._offer()
+        self._describe()
+        self._list_runs()
+
+    def _arguments(self) -> dict[str, Any]:
+        on = {"link": self.link.value} if self._takes("link") else {}
+        return self._naming(self.groups.value, self.signatures.value) | {"n": self.n.value} | on
 
     def _options(self) -> dict[str, Any]:
-        """The stacks and chain profiles, where the layer has them and they are not the default."""
-        menus = {"stack": self.stack, "profile": self.profile}
-        changed = {name: menu for name, menu in menus.items() if list(menu.value) not in ([], [menu.options[0]])}
-        return {name: list(menu.value) for name, menu in changed.items() if self._takes(name)}
+        """What the further menus say, where the layer has them and they are not at the default."""
+        changed = {
+            name: list(menu.value) for name, menu in self.menus.items() if menu.value not in ((), menu.options[:1])
+        }
+        options = changed | {name: [False, True] for name in self.flags.value}
+        return {name: value for name, value in options.items() if self._takes(name)}
 
     def _describe(self, _: Any = None) -> None:
-        """Writes out the code and the study that do what the menus say."""
+        """Checks what the menus say, and writes out the code and the study that do it."""
         layer, host = schema.LAYERS[self.layer.value], self.host.value
         arguments, options = self._arguments(), self._options()
-        self.link.disabled = "link" not in arguments
-        self.stack.disabled, self.profile.disabled = not self._takes("stack"), not self._takes("profile")
+        refusal = self._refusal(arguments | options)
+        self.plan.value = display.without_maths(html.escape(refusal), "color:#c0182b") if refusal else ""
+        self.start.disabled = self._running or bool(refusal)
         given = arguments | options | ({"host": host} if host else {})
         words = "".join(f"    {key}={value!r},\n" for key, value in given.items())
         self.code.value = (
@@ -130,7 +184,7 @@ class Explorer(ui.VBox):
 
     def _start(self, _: Any) -> None:
         self._cancelled.clear()
-        self.start.disabled, self.cancel.disabled, self.progress.value = True, False, 0
+        self._running, self.start.disabled, self.cancel.disabled, self.progress.value = True, True, False, 0
         self._say("Starting the endpoints. A first run builds the toolbox, which takes some minutes.")
         arguments = self._arguments() | self._options()
         arguments |= {"host": self.host.value, "run": time.strftime("%b %d %H:%M:%S")}
@@ -154,7 +208,8 @@ class Explorer(ui.VBox):
             outcome += f" {error}"
         finally:
             self._say(outcome)
-            self.start.disabled, self.cancel.disabled = False, True
+            self._running, self.cancel.disabled = False, True
+            self._describe()
 
     def _advance(self, done: int, total: int) -> None:
         self.progress.value = done / max(total, 1)
@@ -172,30 +227,60 @@ class Explorer(ui.VBox):
             with contextlib.suppress(LabError):  # a damaged run must not hide the others
                 rows = results.load(run)
                 named = ["run", "host", "link", *schema.settings("name")]
+                named += [name for name in ("client_stack", "profile") if name in rows and rows[name].nunique() > 1]
                 parts = [rows[name].unique() for name in named if name in rows and name != "operation"]
                 options.append((" · ".join(", ".join(map(str, part)) for part in parts), run))
         self.runs.options = options
         self.runs.value = tuple(run for _, run in options if run == newest)
 
-    def _show(self, _: Any) -> None:
-        self.chart.layout.display, self.table.value = "none", ""
-        if not self.runs.value:
-            return
-        metric = schema.LAYERS[self.layer.value].whole
+    def _load(self, _: Any) -> None:
+        """Reads the selected runs, and offers the times and sizes that they hold."""
         try:
-            samples = results.load(list(self.runs.value))
+            self._samples = results.load(list(self.runs.value)) if self.runs.value else pd.DataFrame()
+        except LabError as error:
+            self._samples = pd.DataFrame()
+            self._say(str(error))
+        measured = [name for name, column in schema.COLUMNS.items() if column.role != "setting" and column.unit]
+        whole, before = schema.LAYERS[self.layer.value].whole, self.metric.value
+        held = [name for name in measured if name in self._samples and self._samples[name].notna().any()]
+        names = list(dict.fromkeys([whole, *held]))
+        self.metric.unobserve(self._show, "value")
+        self.metric.options = [(labels.title(name), name) for name in names]
+        self.metric.value = before if before in names else whole
+        self.metric.observe(self._show, "value")
+        self._show()
+
+    def _show(self, _: Any = None) -> None:
+        samples, metric = self._samples, self.metric.value
+        self.chart.layout.display, self.table.value, self.comparison.value = "none", "", ""
+        if samples.empty:
+            return
+        try:
             summary = stats.summarize(samples, metric)
-            picture = vl_convert.vegalite_to_png(style.spec(charts.distribution(samples, metric)), scale=1.5)
+            picture = vl_convert.vegalite_to_png(figure.spec(charts.distribution(samples, metric)), scale=2)
+            compared = _against_the_first(samples, summary)
         except LabError as error:
             self.table.value = html.escape(str(error))
             return
-        self.chart.value, self.chart.layout.display = picture, "block"
-        shown = wording.cells(summary[[*SHOWN, "median_bound", "p95_bound"]])
-        table = shown.set_axis(labels.distinct(summary[summary.attrs["by"]]))
+        self.chart.value, self.chart.width = picture, Image.open(io.BytesIO(picture)).width // 2
+        self.chart.layout.display = "block"
         notes = [text for manifest in results.manifests(samples) for text in manifest.get("warnings", [])]
         if len(self.runs.value) > 1:
             notes.append("These runs were made at different times, so a small difference between them may be drift.")
-        page = table.to_html(border=0)
-        self.table.value = f'<div class="jp-RenderedHTMLCommon">{page}</div>' + "".join(
-            f"<p><b>Warning.</b> {html.escape(text)}</p>" for text in dict.fromkeys(notes)
-        )
+        warnings = "".join(f"<p><b>Warning.</b> {html.escape(text)}</p>" for text in dict.fromkeys(notes))
+        self.table.value = _page(summary)
+        self.comparison.value = (_page(compared) if len(compared) else "") + display.without_maths(warnings)
+
+
+def _against_the_first(samples: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
+    """A comparison across the first setting that varies. Primitives' operations have no baseline in common."""
+    keys = labels.needed(summary, [key for key in summary.attrs["by"] if summary[key].nunique() > 1])
+    if not keys or "operation" in summary or arms.flag(samples, "emulated").any():
+        return pd.DataFrame()
+    first = next((key for key in keys if key in schema.settings("name")), keys[-1])
+    baseline = {"stack" if first in schema.ARGUMENTS["stack"] else first: summary[first].dropna().tolist()[0]}
+    return stats.compare(samples, summary.attrs["metric"], baseline)
+
+
+def _page(table: pd.DataFrame) -> str:
+    return f'<div class="jp-RenderedHTMLCommon">{display.brief(table, display.MOST_ROWS).html()}</div>'
