@@ -22,7 +22,6 @@ _CONCATS = ("hconcat", "vconcat", "concat")
 _CONFIG: Spec = {
     "title": {"fontSize": 11, "subtitleFontSize": TEXT, "subtitleLineHeight": _LINE, "frame": "bounds", "offset": 6},
     "axis": {"titleFontSize": TEXT, "titleLineHeight": _LINE, "labelLineHeight": _LINE, "tickSize": 3},
-    "axisQuantitative": {"labelSeparation": 4},
     "header": {"titleFontSize": TEXT, "titlePadding": 2, "labelPadding": 3},
     "legend": {"titleFontSize": TEXT, "columnPadding": 8, "rowPadding": 1, "labelOffset": 3},
     "text": {"fontSize": TEXT},

@@ -33,10 +33,9 @@ def embedded(svg: str) -> str:
 
 @functools.lru_cache(8)
 def _subset(characters: str, weight: str) -> bytes:
-    # Each stands alone, so that none becomes part of a ligature.
-    texts = "".join(f'<text y="10" xml:space="preserve">{html.escape(each)}</text>' for each in characters)
+    text = f'<text y="10">|{html.escape("|".join(characters))}|</text>'  # apart, so that none forms a ligature
     look = f'font-family="{style.FONT}" font-weight="{weight}"'
-    pdf = vl_convert.svg_to_pdf(f'<svg xmlns="http://www.w3.org/2000/svg" width="20" height="20" {look}>{texts}</svg>')
+    pdf = vl_convert.svg_to_pdf(f'<svg xmlns="http://www.w3.org/2000/svg" width="20" height="20" {look}>{text}</svg>')
     listed = pypdf.PdfReader(io.BytesIO(pdf)).pages[0]["/Resources"]["/Font"]  # type: ignore[index]
     found = next(listed[key] for key in listed if "LiberationSans" in listed[key]["/BaseFont"])
     font = TTFont(io.BytesIO(found["/DescendantFonts"][0]["/FontDescriptor"]["/FontFile2"].get_data()))

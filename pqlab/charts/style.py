@@ -57,6 +57,7 @@ def _theme() -> alt.theme.ThemeConfig:
             "view": {"continuousWidth": WIDTH, "continuousHeight": 260, "stroke": None},
             "title": {"anchor": "start", "fontSize": 13, "color": INK, "subtitleColor": MUTED},
             "axis": {"gridColor": "#ececec", "domainColor": "#bbbbbb", "tickColor": "#bbbbbb", "labelLimit": 420},
+            "axisQuantitative": {"labelSeparation": 4},
             "legend": {"labelLimit": 420},
             "range": {"category": ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#5f6b76"]},
         }

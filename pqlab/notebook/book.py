@@ -132,14 +132,7 @@ class Book:
 
     def _warnings(self, samples: pd.DataFrame, name: str, raised: list[str]) -> None:
         kept = [str(text) for manifest in results.manifests(samples) for text in manifest.get("warnings") or []]
-        said = kept + raised
-        if "status" in samples:
-            lost = samples[samples["status"].eq("unsupported") | ~samples["status"].eq("ok").any()]
-            quoted = [
-                error for error in lost.get("error", pd.Series()).dropna().unique() if error and error in "".join(said)
-            ]
-            said += labels.causes(lost[~lost["error"].isin(quoted)] if quoted else lost)
-        for text in dict.fromkeys(said):
+        for text in dict.fromkeys([*kept, *raised, *_causes(samples, "".join(kept + raised))]):
             self.warning(text, name)
 
     def finding(self, text: str, name: str = "") -> None:
@@ -185,6 +178,20 @@ class Book:
         view = {"columns": columns, "caption": caption, "attrs": frame.attrs}
         mark = {"kind": "table", "name": name, "data": rows, "view": json.dumps(view, default=str, skipkeys=True)}
         display(_Output(data, {"pqlab": mark}))
+
+
+def _causes(samples: pd.DataFrame, said: str) -> list[str]:
+    """Why no attempt was ok, or why some algorithms could not run at all, unless `said` quotes the error already."""
+    if "status" not in samples:
+        return []
+    lost, ok = samples, samples["status"].eq("ok")
+    if ok.any():
+        names = [samples[name] for name in schema.settings("name") if name in samples]
+        ran = ok.groupby(names, dropna=False, observed=True).transform("any") if names else ok
+        lost = samples[samples["status"].eq("unsupported") & ~ran]
+    if "error" in lost:
+        lost = lost[~lost["error"].isin([each for each in lost["error"].dropna().unique() if each and each in said])]
+    return labels.causes(lost)
 
 
 def _folder_name(name: str) -> str:

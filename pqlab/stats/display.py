@@ -18,6 +18,7 @@ MOST_COLUMNS = 8
 MOST_ROWS = 60  # on a screen
 _MOST_KEYS = 3  # more share one column
 _STATISTIC = r"median|mean|p[\d.]+|q[13]|min|max|sd|iqr|value|baseline_value|difference|ratio"
+_USUAL = {"server": "probe", "cipher": "TLS_AES_128_GCM_SHA256"}  # a caption states only others
 _HEADINGS = {"n": "n", "p": "p", "p_holm": "p (Holm)", "label": "Configuration", "glass_delta": "Glass's Δ"}
 
 
@@ -208,7 +209,7 @@ def _caption(table: pd.DataFrame, names: list[str], constant: Mapping[str, Any])
         intervals = any(f"{name}_low" in table for name in names)
         what += f", with {100 * table.attrs['level']:g}% intervals. " if intervals else ". "
         settings |= {name: value for name, value in table.attrs["shared"].items() if name not in table}
-    settings = {name: value for name, value in settings.items() if _is_news(name, value)}
+    settings = {name: value for name, value in settings.items() if _is_news(name, settings)}
     client, server = schema.ARGUMENTS["stack"]
     if client in settings and settings[client] == settings.get(server):
         settings["stack"] = settings.pop(server)
@@ -217,12 +218,12 @@ def _caption(table: pd.DataFrame, names: list[str], constant: Mapping[str, Any])
     return (what + (f"Throughout: {words}." if words else "")).strip()
 
 
-def _is_news(name: str, value: Any) -> bool:
-    """Of a constant column that the table no longer shows."""
-    column = schema.COLUMNS.get(name)
-    if pd.isna(value) or value == "" or (value is False and column is not None):
-        return False
-    return column is None or name in schema.ARGUMENTS["stack"] or not (column.minor or value == column.default)
+def _is_news(name: str, settings: Mapping[str, Any]) -> bool:
+    """Whether a caption states this constant column. A link's name stands for its parameters."""
+    value, column = settings[name], schema.COLUMNS.get(name)
+    if column is None or (column.about == "link" and column.unit and "link" not in settings):
+        return not pd.isna(value) and value != ""
+    return _worth_stating(name, value) and value != _USUAL.get(name)
 
 
 def to_latex(
