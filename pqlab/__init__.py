@@ -23,6 +23,7 @@ _HOMES = {
     "summarize": "stats",
     "compare": "stats",
     "to_latex": "stats",
+    "methods": "stats",
     "Book": "notebook.book",
     "doctor": "hosts.doctor",
     "LabError": "errors",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from pqlab.results import to_csv as to_csv
     from pqlab.scanner.survey import scan as scan
     from pqlab.stats import compare as compare
+    from pqlab.stats import methods as methods
     from pqlab.stats import summarize as summarize
     from pqlab.stats import to_latex as to_latex
 else:

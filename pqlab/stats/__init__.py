@@ -4,7 +4,18 @@ from pqlab.stats.comparison import compare
 from pqlab.stats.display import to_latex
 from pqlab.stats.hardware import flips, machines, speedups
 from pqlab.stats.noise import noise_warnings
+from pqlab.stats.paragraph import methods
 from pqlab.stats.regression import quantile_regression
 from pqlab.stats.summary import summarize
 
-__all__ = ["compare", "flips", "machines", "noise_warnings", "quantile_regression", "speedups", "summarize", "to_latex"]
+__all__ = [
+    "compare",
+    "flips",
+    "machines",
+    "methods",
+    "noise_warnings",
+    "quantile_regression",
+    "speedups",
+    "summarize",
+    "to_latex",
+]
