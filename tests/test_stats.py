@@ -85,8 +85,22 @@ def test_a_mean_that_hangs_on_a_few_stalls_says_so():
     samples = made({"a": 1, "b": 1})
     samples.loc[[110, 150], METRIC] = 200
     assert list(pqlab.summarize(samples, METRIC).note.str[:26]) == ["", "the mean hangs on 2 stalls"]
-    assert "2 stalls" in pqlab.compare(samples, METRIC, "a", statistic="mean").note[0]
+    with pytest.warns(LabWarning, match="For b, the mean hangs on 2 stalls"):
+        assert "2 stalls" in pqlab.compare(samples, METRIC, "a", statistic="mean").note[0]
     assert pqlab.compare(samples, METRIC, "a").note[0] == ""
+
+
+@pytest.mark.parametrize("median_ms", [2, 200])
+def test_under_loss_a_mean_either_keeps_its_level_or_says_that_it_may_not(median_ms):
+    rng, rates = np.random.default_rng(0), {f"{rate} {each}": rate for rate in (0.01, 0.2) for each in range(40)}
+    samples = made(dict.fromkeys(rates, median_ms), each=15, loss_pct=1.0, server_bytes=900)
+    samples[METRIC] += 1000 * (rng.random(len(samples)) < samples.group.map(rates))
+    table = pqlab.summarize(samples, METRIC, percentiles=[])
+    truth, warned = median_ms + 1000 * table.group.map(rates), table.note.str.contains("stall")
+    covered = truth.between(table.mean_low, table.mean_high)
+    assert warned[table.group.map(rates) == 0.01].all() and covered[warned].mean() < 0.9
+    assert (~warned).sum() > 35 and covered[~warned].mean() >= 0.9
+    assert pqlab.summarize(samples[:150], "server_bytes").note[0] == ""
 
 
 def test_unlike_runs_are_pooled_only_on_request():
@@ -203,7 +217,7 @@ def test_intervals_and_tests_keep_their_level(rounds, shared, own, within):
         (resamples,) = bootstrap.resample(one)
         ends = [bootstrap.interval(one, resamples, q, 0.95)[1:] for q in truths]
         covered = [low <= truth <= high for (low, high), truth in zip(ends, truths.values(), strict=True)]
-        row = comparison._row(one, other, 0.5, 0.05, 0.95)
+        row = comparison.pair(one, other, 0.5, 0.05, 0.95)
         misses += ~np.array([*covered, row["p"] >= 0.05])
         ratios.append([row[name] for name in ("ratio", "ratio_low", "ratio_high")])
     assert (misses <= 16).all(), misses  # a true 5% exceeds this once in a thousand

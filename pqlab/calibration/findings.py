@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import binom
+from scipy.stats import t as student
 
 import pqlab
 from pqlab import hosts
@@ -69,9 +70,21 @@ def _verdicts(calls: list[pd.DataFrame], handicap_us: float, rounds: int = ROUND
 
 def _false_findings(name: str, twins: pd.DataFrame) -> Figure:
     count = int(twins["different"].sum())
-    # At most 10 in 100, as a true level of 5% keeps to 99 times in 100. A shorter look gets the same allowance.
-    allowed = float(binom.ppf(binom.cdf(10, 100, 0.05) - 1e-9, len(twins), 0.05))
-    return Figure(name, count, f"of {len(twins)}", high=allowed, note=f"itself against itself at the 5% level, n = {N}")
+    # From 1 to 10 in 100, as a true level of 5% keeps to 98 times in 100. A shorter look gets the same allowance.
+    low, high = binom.ppf([0.01, binom.cdf(10, 100, 0.05) - 1e-9], len(twins), 0.05).tolist()
+    note = f"itself against itself at the 5% level, n = {N}; too few would mean intervals that are too wide"
+    return Figure(name, count, f"of {len(twins)}", low=low, high=high, note=note)
+
+
+def _width(twins: pd.DataFrame) -> Figure:
+    """A count of rare findings says little of a test that is too timid. The ratios' own scatter says more."""
+    ratio, low, high = (np.log(twins[name].to_numpy(float)) for name in ("ratio", "ratio_low", "ratio_high"))
+    needed = 2 * student.ppf(0.975, ROUNDS - 1) * math.sqrt(np.mean(ratio**2))
+    slack = 1 + 3.5 / math.sqrt(2 * len(twins))  # the scatter is an estimate too
+    note = (
+        f"of {len(twins)} comparisons of a configuration with itself, over what the scatter of their ratios calls for"
+    )
+    return Figure("Width of a ratio's interval", float(np.mean(high - low) / needed), "×", 1 / slack, slack, note)
 
 
 def _spread(host: hosts.Host, runs: int) -> list[Figure]:
@@ -110,8 +123,10 @@ def measure(host: Any = None, scale: float = 1.0) -> list[Figure]:
         with _neighbours(host):
             noisy = _calls(host, [_TWIN_US], repeats)
     slowdown = 100 * (float(_verdicts(quiet, handicap_us, LONG * ROUNDS)["ratio"].median()) - 1)
+    twins = _verdicts(quiet, _TWIN_US)
     return [
-        _false_findings("False findings", _verdicts(quiet, _TWIN_US)),
+        _false_findings("False findings", twins),
+        _width(twins),
         _false_findings("False findings with a noisy neighbour", _verdicts(noisy, _TWIN_US)),
         _power(quiet, handicap_us, 1, None),
         _power(quiet, handicap_us, LONG, 80),

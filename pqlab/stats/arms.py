@@ -24,6 +24,7 @@ NAMES = schema.settings("name")
 CONFIGURATION = schema.settings()
 BLOCKS = 20  # rows without a `round` are cut into this many consecutive blocks
 _STALL, _ENOUGH_STALLS = 10, 20  # times the median; and how many it takes to know their rate
+_LOSS_STALL = 2  # on a lossy link, where a retransmission may cost only a few round trips
 _OPERATIONS = ("keygen", "encaps", "decaps", "sign", "verify")
 
 
@@ -41,6 +42,7 @@ class Arm:
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # its positions in the samples
     measurements: int = 1  # how many measuring calls it pools
     repeats: int = 0  # rows that are copies of its other rows
+    lossy: bool = False  # the values are times, on a link that loses packets
 
     @property
     def completed(self) -> np.ndarray:
@@ -161,6 +163,8 @@ def split(
         arm = _arm(samples, rows, values[rows], status[rows], when, bounds)
         arm.settings = {name: column.at(members[0]) for name, column in found.items()}
         arm.key = {name: arm.settings[name] for name in shown}
+        if "loss_pct" in read and cut_short(metric):
+            arm.lossy = bool(pd.to_numeric(read["loss_pct"].at(members[0]) or 0, errors="coerce") > 0)
         if "measurement" in read:
             arm.measurements = int(np.count_nonzero(np.bincount(read["measurement"].codes[members])))
             arm.repeats = _repeats(samples, rows, when, clock)
@@ -251,12 +255,17 @@ def counted(count: int, noun: str) -> str:
 
 
 def rare_stalls(arm: Arm) -> list[str]:
-    """A note if the mean hangs on a few stalls: one more or less would move it further than its interval says."""
+    """A note if the mean hangs on a few stalls: one more or less would move it further than its interval says.
+
+    The worst case is a lossy link on which none was seen, since the interval then knows nothing of them.
+    """
     done = arm.completed
     if len(done) < 2 or done[0] <= 0:
         return []
-    stalls = done[done > _STALL * np.median(done)]
-    if len(stalls) < _ENOUGH_STALLS and stalls.sum() > done.sum() / 5:
+    stalls = done[done > (_LOSS_STALL if arm.lossy else _STALL) * np.median(done)]
+    if arm.lossy and not len(stalls):
+        return ["no stall was seen on this lossy link, so the mean and its interval may be too low"]
+    if len(stalls) < _ENOUGH_STALLS and (arm.lossy or stalls.sum() > done.sum() / 5):
         return [f"the mean hangs on {counted(len(stalls), 'stall')}, so its interval may be too narrow"]
     return []
 

@@ -58,11 +58,15 @@ def compare(
     if not bases:
         raise InputError(f"No configuration is {arms.label(wanted)} all at once. Name a baseline that was measured.")
     loose = _travelling(set(wanted), results.columns(samples))
+    if q is None and (doubtful := [arm for arm in found if arms.rare_stalls(arm)]):
+        message = f"For {arms.label(doubtful[0].key)}, {arms.rare_stalls(doubtful[0])[0]}."
+        rest = f" The like holds for {len(doubtful) - 1} more." if len(doubtful) > 1 else ""
+        warnings.warn(f"{message}{rest} Measure more, or compare a median or a percentile.", LabWarning, stacklevel=2)
     rows = []
     for arm in found:
         if not _matches(arm, wanted):
             base = _partner(arm, bases, [name for name in arm.settings if name not in wanted], loose)
-            rows.append(arm.key | {"statistic": statistic, "margin": margin} | _row(arm, base, q, margin, level))
+            rows.append(arm.key | {"statistic": statistic, "margin": margin} | pair(arm, base, q, margin, level))
     table = pd.DataFrame(rows, columns=[*keys, *_COLUMNS])
 
     for raw, corrected in (("p", "p_holm"), ("p_equivalent", "p_equivalent")):
@@ -178,7 +182,8 @@ def _partner(arm: arms.Arm, bases: list[arms.Arm], conditions: list[str], loose:
     return fits[0] if len(fits) == 1 else None
 
 
-def _row(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, level: float) -> dict[str, Any]:
+def pair(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, level: float) -> dict[str, Any]:
+    """One row of a comparison, before the correction for many."""
     row: dict[str, Any] = {"n": len(arm.completed), "timeouts": arm.counts["timeout"], "failures": arm.counts["failed"]}
     row |= dict.fromkeys(["paired", "value_bound", "baseline_value_bound"], False)
     row |= dict.fromkeys(["ratio_bound", "difference_bound"], "")
