@@ -148,6 +148,7 @@ _SHARED = (
     outcome("measurement", "Measurement"),
     outcome("round", "Round"),
     outcome("warmup", "Warm-up"),
+    outcome("pilot", "Pilot"),
     outcome("status", "Status"),
     outcome("error", "Error"),
     outcome("timeout_phase", "Phase of the timeout"),
@@ -193,7 +194,9 @@ ARGUMENTS: Mapping[str, tuple[str, ...]] = {
     "certificates": ("certificates", "chain_tag"),
     "server_name": ("target", "chain_tag"),
     "timeout_s": ("timeout_ms",),
-    **dict.fromkeys(["n", "rounds", "seed", "keep", "max_attempts", "max_rate_per_s"], ()),
+    **dict.fromkeys(
+        ["n", "precision", "max_duration_s", "rounds", "seed", "keep", "max_attempts", "max_rate_per_s"], ()
+    ),
 }
 
 _LAYERS = (

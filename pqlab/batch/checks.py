@@ -12,12 +12,12 @@ from pqlab import algorithms, chains, link, schema
 from pqlab.batch import addresses
 from pqlab.batch.notebook import Notebook
 from pqlab.common import privacy
-from pqlab.common.arguments import count, names
+from pqlab.common.arguments import as_options, count, names
 from pqlab.common.spelling import fold, nearest
 from pqlab.errors import HostError, InputError, LabError, UnknownAlgorithm
 from pqlab.hosts import get as get_host
 from pqlab.hosts import names as host_names
-from pqlab.measure.plan import Plan
+from pqlab.measure.plan import MAX_DURATION_S, Goal, Plan
 
 # The arguments that list the algorithms to compare, each with its column.
 COMPARED = {
@@ -26,6 +26,7 @@ COMPARED = {
     for argument, columns in schema.arguments(layer).items()
     if len(columns) == 1 and columns[0] in schema.settings("name") and argument != columns[0]
 }
+GOAL = ("precision", "max_duration_s")  # options that a study may write among the parameters, as it does `n`
 _RESERVED = {
     "host": "is set for each job. Name hosts with `hosts:` at the top of the study, or with --host.",
     "out": "is set for each job. Choose the results folder with --out.",
@@ -40,10 +41,13 @@ def spelled(given: dict[str, Any], valid: Iterable[str], place: str, mistakes: l
     for key, value in given.items():
         outer, dot, inner = key.partition(".")
         name = known.get(outer) or known.get(fold(outer))
+        if name is None and "options" in valid and fold(key) in GOAL:
+            name, dot, inner = "options", ".", fold(key)
         if fold(outer) in _RESERVED:
             mistakes.append(f"{place}.{key}: {_RESERVED[fold(outer)]}")
         elif name is None:
-            hint = nearest(outer, [name for name in valid if name not in _RESERVED])
+            offered = [*valid, *(GOAL if "options" in valid else ())]
+            hint = nearest(outer, [name for name in offered if name not in _RESERVED])
             extra = " The measuring call's other arguments go under `options`." if "options" in valid else ""
             mistakes.append(f"{place}.{key}: is not a parameter of the notebook. {hint}{extra}")
         else:
@@ -86,7 +90,15 @@ def arguments(notebook: Notebook, parameters: dict[str, Any]) -> dict[str, Any]:
             found["link"] = link.sweep(values.get("link"), values["losses"])
     options = values.get("options")
     given = {argument: value for argument, value in found.items() if value is not None}
-    return given | (options if isinstance(options, dict) else {})
+    return given | (as_options(options) if isinstance(options, dict) else {})
+
+
+def goal_key(notebook: Notebook, parameters: dict[str, Any]) -> str | None:
+    """Where the job gives a precision, if it does."""
+    values = notebook.defaults | parameters
+    if isinstance(options := values.get("options"), dict) and options.get("precision") is not None:
+        return "options.precision"
+    return key if values.get(key := notebook.passed.get("precision", "")) is not None else None
 
 
 def plan(layer: str, values: dict[str, Any]) -> Plan:
@@ -110,6 +122,8 @@ def job(notebook: Notebook, parameters: dict[str, Any], extended: bool) -> list[
         except InputError as error:
             if not (extended and isinstance(error, UnknownAlgorithm)):
                 problems.append((key, str(error)))
+    if goal_key(notebook, parameters) == "options.precision":
+        problems += _wrong_goal(notebook, parameters)
     if not notebook.layer:
         return problems
     sound = {key: value for key, value in parameters.items() if key not in dict(problems)}
@@ -138,7 +152,7 @@ def _check_value(notebook: Notebook, key: str, value: Any) -> None:
         link.resolve_all(value)
     elif key == "losses" and not notebook.home:
         link.sweep(None, value)
-    elif key == "n":
+    elif key == "n" and not (value is None and "precision" in notebook.passed):
         count(value, key)
     elif key == "seed" and value is not None:
         count(value, key, 2**53, least=0)
@@ -148,6 +162,17 @@ def _check_value(notebook: Notebook, key: str, value: Any) -> None:
         raise InputError(f"should be lines of the form `key: value`, not {value!r}.")
     elif isinstance(notebook.defaults[key], bool) and not isinstance(value, bool):
         raise InputError(f"should be true or false, not {value!r}.")
+
+
+def _wrong_goal(notebook: Notebook, parameters: dict[str, Any]) -> list[tuple[str, str]]:
+    if notebook.size in parameters:
+        return [(str(notebook.size), f"Give {notebook.size} or precision, not both.")]
+    options = (notebook.defaults | parameters)["options"]
+    try:
+        Goal.of(options["precision"], options.get("max_duration_s", MAX_DURATION_S))
+    except InputError as error:
+        return [("options.max_duration_s" if str(error).startswith("max_") else "options.precision", str(error))]
+    return []
 
 
 def _wrong_options(notebook: Notebook, options: dict[str, Any]) -> list[tuple[str, str]]:

@@ -25,7 +25,10 @@ _RSA_KEY_MS = 200
 
 
 def seconds(layer: str | None, values: dict[str, Any]) -> float:
-    """The measuring time of one call with these arguments, or 0 if that is known only when it runs."""
+    """The measuring time of one call with these arguments, or 0 if that is known only when it runs.
+
+    With a precision it is the least: the pilot, and as many counted rounds.
+    """
     try:
         if layer:
             return _planned(checks.plan(layer, values))
@@ -37,7 +40,7 @@ def seconds(layer: str | None, values: dict[str, Any]) -> float:
 
 
 def _planned(plan: Plan) -> float:
-    total = 2.0 * len(plan.links)  # starting the endpoints
+    total = 0.0
     for case, count in zip(plan.cases, plan.counts, strict=True):
         settings = plan.settings | case.columns()
         if settings.get("rate_per_s"):
@@ -47,7 +50,9 @@ def _planned(plan: Plan) -> float:
         else:
             attempt_ms = sum(_attempt_ms(schema.LAYERS[plan.layer], settings, link) for link in plan.links)
             total += (count + min(count, plan.rounds)) * attempt_ms / 1000  # each round has a warm-up
-    return total
+    if plan.goal:
+        total = min(2 * total, plan.goal.max_duration_s)
+    return total + 2.0 * len(plan.links)  # starting the endpoints
 
 
 def _work_ms(name: object, role: str | None) -> float:

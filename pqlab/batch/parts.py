@@ -14,6 +14,7 @@ from pqlab.batch.notebook import Notebook
 from pqlab.common.arguments import names
 from pqlab.common.spelling import fold
 from pqlab.errors import InputError
+from pqlab.measure.plan import COARSEST, FINEST
 
 SMALLEST = {"n": 3, "duration_s": 1}  # --scale and splitting stop here
 Cell = tuple[str, ...]  # one name from each axis
@@ -21,7 +22,10 @@ Cell = tuple[str, ...]  # one name from each axis
 
 @dataclass(frozen=True)
 class Extent:
-    """What a job or a part measures: `size` of each combination of the names on its axes."""
+    """What a job or a part measures: `size` of each combination of the names on its axes.
+
+    The size of a precision is one over its square, since that adds up over parts as `n` does.
+    """
 
     size: float
     axes: dict[str, list[Any]]  # by parameter, or by `options.pairs`
@@ -33,7 +37,7 @@ class Extent:
 def extent(notebook: Notebook, parameters: dict[str, Any]) -> Extent | None:
     """None for a notebook that can measure only all at once."""
     values = notebook.defaults | parameters
-    if not notebook.replays or values["stored"] or not checks.positive(values.get(notebook.size or "")):
+    if not notebook.replays or values["stored"] or not (amount := size_of(notebook, parameters)):
         return None
     listed = {name: values[name] for argument, name in notebook.passed.items() if argument in checks.COMPARED}
     if pairs := values.get(notebook.passed.get("pairs", "")):
@@ -41,7 +45,14 @@ def extent(notebook: Notebook, parameters: dict[str, Any]) -> Extent | None:
     if pairs := options(values).get("pairs"):
         listed = {"options.pairs": pairs}
     axes = {key: names(value) for key, value in listed.items() if value and notebook.layer}
-    return Extent(values[str(notebook.size)], axes)
+    return Extent(amount, axes)
+
+
+def size_of(notebook: Notebook, parameters: dict[str, Any]) -> float | None:
+    values = notebook.defaults | parameters
+    if key := checks.goal_key(notebook, parameters):
+        return float(options(values)["precision"] if key == "options.precision" else values[key]) ** -2
+    return values[str(notebook.size)] if checks.positive(values.get(notebook.size or "")) else None
 
 
 def options(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -52,6 +63,10 @@ def options(parameters: dict[str, Any]) -> dict[str, Any]:
 def resized(notebook: Notebook, parameters: dict[str, Any], size: float, rounds: int | None = None) -> dict[str, Any]:
     """The parameters for another size. Slow primitives stop at a time budget, so that changes in step."""
     values, key = notebook.defaults | parameters, str(notebook.size)
+    if goal := checks.goal_key(notebook, parameters):  # the pilot chooses the rounds
+        precision = min(max(math.floor(1e4 * size**-0.5 + 1e-3) / 1e4, FINEST), COARSEST)
+        inside = goal == "options.precision"
+        return parameters | ({"options": options(values) | {"precision": precision}} if inside else {goal: precision})
     changed, inner = {key: size}, {}
     if checks.positive(options(values).get("budget_s")):
         inner["budget_s"] = options(values)["budget_s"] * size / values[key]
@@ -65,6 +80,8 @@ def resized(notebook: Notebook, parameters: dict[str, Any], size: float, rounds:
 
 def split(notebook: Notebook, parameters: dict[str, Any], rounds: int, wanted: int) -> list[dict[str, Any]]:
     """Every part measures every combination, for its share of the rounds."""
+    if checks.goal_key(notebook, parameters):  # one pilot speaks for the whole
+        return [parameters]
     key = str(notebook.size)
     size = (notebook.defaults | parameters)[key]
     count = min(wanted, rounds, int(size // SMALLEST[key]))

@@ -2,34 +2,52 @@
 
 import textwrap
 from contextlib import chdir
+from dataclasses import asdict
 
 from pqlab import schema
-from pqlab.batch import checks
+from pqlab.batch import checks, parts
 from pqlab.batch.cost import NOTEBOOK_S, spoken
 from pqlab.batch.study import Job, Study
 from pqlab.errors import InputError
 from pqlab.link import Link
+from pqlab.measure.plan import MAX_DURATION_S
 
 
 def text(study: Study, fleet: bool) -> str:
     seconds = [job.seconds + (NOTEBOOK_S if len(job.parts) > 1 else 0) for job in study.jobs]
     lines = [study.title]
-    for job, time_s in zip(study.jobs, seconds, strict=True):
-        facts = [job.notebook.name, f"about {spoken(time_s)}"]
+    longest = [max(time_s, _capped_s(job)) for job, time_s in zip(study.jobs, seconds, strict=True)]
+    for job, time_s, most_s in zip(study.jobs, seconds, longest, strict=True):
+        facts = [job.notebook.name, f"about {_span(time_s, most_s)}"]
         if len(job.parts) > 1:
             facts.append(f"{len(job.parts)} parts")
         lines += ["", f"{job.title} ({', '.join(facts)})"]
         for key, value in _values(job).items():
             lines += textwrap.wrap(f"{key}: {value}", 116, initial_indent="  ", subsequent_indent="    ")
     where = f"each of {', '.join(study.hosts)}" if len(study.hosts) > 1 else "one host"
+    total = _span(sum(seconds), sum(longest))
     shared = " A fleet's machines share that." if fleet else ""
-    lines += ["", f"{len(study.jobs)} jobs. Estimated time on {where}: {spoken(sum(seconds))}.{shared}"]
+    lines += ["", f"{len(study.jobs)} jobs. Estimated time on {where}: {total}.{shared}"]
+    if longest != seconds:
+        lines.append("With a precision, the pilot decides: from as many rounds as its own up to max_duration_s.")
     lines.append("This is modelled for a 2-core x86 machine, not measured, and leaves out building the toolbox.")
     if any(job.needs_full for job in study.jobs):
         lines.append("The study needs the full liboqs set, which is built once, on first use.")
     if any(job.parts and job.seconds <= NOTEBOOK_S * len(job.parts) for job in study.jobs):
         lines.append("The model does not know what some notebooks measure, and counts only their start.")
     return "\n".join(lines)
+
+
+def _capped_s(job: Job) -> float:
+    """The time of a job whose precision takes all that it is allowed. 0 for any other job."""
+    if not (job.parts and checks.goal_key(job.notebook, job.parameters)):
+        return 0
+    values = checks.arguments(job.notebook, job.parameters)
+    return NOTEBOOK_S + float((values | parts.options(values)).get("max_duration_s", MAX_DURATION_S))
+
+
+def _span(least_s: float, most_s: float) -> str:
+    return " to ".join(dict.fromkeys(map(spoken, (least_s, most_s))))
 
 
 def _values(job: Job) -> dict[str, object]:
@@ -52,6 +70,9 @@ def _values(job: Job) -> dict[str, object]:
             taken = {name: [str(case[name]) for case in cases if case.get(name, "") != ""] for name in settings}
             read = {name: ", ".join(dict.fromkeys(values)) for name, values in taken.items() if values}
             found |= read or {argument: value}
+    if plan.goal:
+        sized = {key: value for key, value in found.items() if key not in ("n", "duration_s")}
+        return sized | asdict(plan.goal) | {"attempts": f"{plan.total:,} in the pilot, then at least as many"}
     return found | {"attempts": f"{plan.total:,}"}
 
 

@@ -77,6 +77,8 @@ class Job:
         if self.extent:
             amounts |= {str(self.notebook.size), "rounds", "options.rounds", "options.budget_s", *self.extent.axes}
         used = {key: value for key, value in values.items() if key.split(".")[0] in self.notebook.used}
+        if self.extent and (goal := checks.goal_key(self.notebook, self.parameters)):
+            used[goal] = True  # its value is an amount, but not one that adds up with an `n`
         return self.digest([self.notebook.measuring, {key: used[key] for key in used.keys() - amounts}])
 
     def digest(self, value: object) -> str:
@@ -207,6 +209,10 @@ def _unfold(
     shared = read("parameters", {key: value for key, value in shared.items() if key.split(".")[0] in notebook.defaults})
     given = read(f"{place}.parameters", entry.parameters)
     axes = read(f"{place}.matrix", entry.matrix)
+    sizes = {str(notebook.size), "options.precision"}
+    if sizes & {*given, *axes}:  # a job's own amount replaces the shared one, of either kind
+        capped = {"options.max_duration_s"} if "options.precision" not in {*given, *axes} else set()
+        shared = {key: value for key, value in shared.items() if key not in sizes | capped}
     mistakes += [f"{origins[key]}: is under `parameters` too. Keep one." for key in axes if key in given]
     given |= {key: axes.pop(key) for key in list(axes) if matrix.compared(key, axes[key])}
     count = math.prod(map(len, axes.values()))
@@ -224,15 +230,18 @@ def _unfold(
 def _entry_problems(entry: Entry, notebook: Notebook, parameters: dict[str, Any]) -> list[tuple[str, str]]:
     if entry.analysis and "stored" not in notebook.defaults:
         return [(".analysis", f"{notebook.name} has no `stored` parameter to get the results by. Add it.")]
+    if (entry.parts or 1) > 1 and checks.goal_key(notebook, parameters):
+        return [(".parts", "a job with a precision is measured in one part. Leave `parts` out, or give `n`.")]
     if (entry.parts or 1) > 1 and not (notebook.replays and notebook.size and not parameters.get("stored")):
         return [(".parts", "only a notebook that takes `n` or `duration_s`, `out` and `stored` can be split.")]
     return []
 
 
 def _scaled(parameters: dict[str, Any], notebook: Notebook, scale: float) -> dict[str, Any]:
-    size: Any = (notebook.defaults | parameters).get(notebook.size or "")
-    if scale == 1 or not checks.positive(size):
+    if scale == 1 or not (size := parts.size_of(notebook, parameters)):
         return parameters
+    if checks.goal_key(notebook, parameters):
+        return parts.resized(notebook, parameters, size * scale)
     smallest = min(size, parts.SMALLEST[str(notebook.size)])
     return parts.resized(notebook, parameters, max(round(size * scale), smallest))
 

@@ -16,6 +16,15 @@ OneOrMore: TypeAlias = T | Iterable[T]  # text may list several, with commas bet
 _NUMBER_WITH_COMMA = re.compile(r"(?<![\w.-])(\d{1,3}(,\d{3})+|0,\d+)(?![\w-])")
 
 
+class FromOptions(float):
+    """A precision from a notebook's `options`. It replaces the `n` that the notebook always passes."""
+
+
+def as_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    precision = _as_number(options.get("precision"))
+    return dict(options) | ({} if math.isnan(precision) else {"precision": FromOptions(precision)})
+
+
 def _as_number(value: object) -> float:
     """NaN for what is no number."""
     if isinstance(value, str | numbers.Real) and not isinstance(value, bool):

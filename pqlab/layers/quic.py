@@ -16,7 +16,7 @@ from pqlab.link import Links
 from pqlab.measure import cases, own, packets, review
 from pqlab.measure.cases import STOCK, Case, Certificates, Flags, GroupLists, Names, Pairs
 from pqlab.measure.harness import measures
-from pqlab.measure.plan import HostLike, Plan, Row
+from pqlab.measure.plan import MAX_DURATION_S, Goal, HostLike, Plan, Row
 from pqlab.measure.player import Attempt, Testbed
 from pqlab.measure.processes import Record
 from pqlab.peers import datagrams, sides, target, verdicts
@@ -102,6 +102,8 @@ def quic(
     signatures: Names | None = None,
     *,
     n: int = 100,
+    precision: float | None = None,
+    max_duration_s: float = MAX_DURATION_S,
     link: Links = None,
     host: HostLike = None,
     run: str | None = None,
@@ -134,6 +136,7 @@ def quic(
     The arguments are those of pqlab.tls. `stack` is "openssl" or "rustls", which runs under quinn. With `retry` the
     server checks the client's address first. `link` and the options from `stack` to `key_shares` take one value or a
     list. `keep` names a folder for captures and key logs. See docs/quic.md.
+    `precision`, such as 0.03, stands in for `n`: see docs/statistics.md.
     """
     every_link = links.resolve_all(link)
     datagrams.check_links(every_link)
@@ -167,6 +170,7 @@ def quic(
         cases=matrix,
         n=count(n, "n"),
         rounds=count(rounds, "rounds"),
+        goal=Goal.of(precision, max_duration_s),
         player=functools.partial(_Handshakes, pacing=pacing),
         links=every_link,
         host=host,

@@ -19,7 +19,7 @@ from pqlab.link import Links
 from pqlab.measure import cases, packets, pki, processes
 from pqlab.measure.cases import Case, Names, Pairs
 from pqlab.measure.harness import measures
-from pqlab.measure.plan import HostLike, Plan, Row
+from pqlab.measure.plan import MAX_DURATION_S, Goal, HostLike, Plan, Row
 from pqlab.measure.player import Attempt, Player, Testbed
 from pqlab.measure.processes import Record
 from pqlab.measure.setup import Setup
@@ -197,6 +197,8 @@ def vpn(
     signatures: Names | None = None,
     *,
     n: int = 50,
+    precision: float | None = None,
+    max_duration_s: float = MAX_DURATION_S,
     link: Links = None,
     host: HostLike = None,
     run: str | None = None,
@@ -212,6 +214,7 @@ def vpn(
 
     `pairs` lists (group, signature) in place of every combination. `link`, `transport` ("udp" or "tcp") and
     `implementation` take one value or a list. `keep` names a folder for the captures. See docs/openvpn.md.
+    `precision`, such as 0.03, stands in for `n`: see docs/statistics.md.
     """
     n = count(n, "n", limit=100_000)
     timeout_s = positive(timeout_s, "timeout_s", 3600)
@@ -227,6 +230,7 @@ def vpn(
         cases=services,
         n=n,
         rounds=max(count(rounds, "rounds"), math.ceil(n / _MOST_A_ROUND)),
+        goal=Goal.of(precision, max_duration_s),
         player=_Tunnels,
         links=links.resolve_all(link),
         host=host,

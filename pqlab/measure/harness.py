@@ -4,7 +4,6 @@ import contextlib
 import functools
 import inspect
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, cast
@@ -17,9 +16,9 @@ from pqlab.common import privacy
 from pqlab.errors import Unavailable, UnknownAlgorithm, Unsupported
 from pqlab.hosts import Host, providers
 from pqlab.link import Link
-from pqlab.measure import packets
+from pqlab.measure import packets, precision
 from pqlab.measure.network import shaping
-from pqlab.measure.plan import Plan
+from pqlab.measure.plan import Plan, Schedule
 from pqlab.measure.player import Attempt, Player, Testbed
 from pqlab.measure.run import Run
 
@@ -40,17 +39,21 @@ def measures(planner: Callable[P, Plan]) -> Measure[P]:
     signature = inspect.signature(planner)
 
     @functools.wraps(planner)
+    def planned(*args: P.args, **kwargs: P.kwargs) -> Plan:
+        return precision.planned(functools.partial(planner, *args), kwargs)
+
+    @functools.wraps(planner)
     def measure(*args: P.args, **kwargs: P.kwargs) -> pd.DataFrame:
         try:
-            plan = planner(*args, **kwargs)
+            plan = planned(*args, **kwargs)
         except UnknownAlgorithm:
             if not (names := _further_names(signature.bind(*args, **kwargs).arguments.get("host"))):
                 raise
             with algorithms.extended_by(names):
-                plan = planner(*args, **kwargs)
+                plan = planned(*args, **kwargs)
         return execute(plan)
 
-    vars(measure).update(plan=planner, __signature__=signature.replace(return_annotation="DataFrame"))
+    vars(measure).update(plan=planned, __signature__=signature.replace(return_annotation="DataFrame"))
     return cast(Measure[P], measure)
 
 
@@ -81,6 +84,7 @@ def execute(plan: Plan) -> pd.DataFrame:
             with _testbed(plan, run, link) as bed:
                 _measure(bed, keep)
         packets.report(run)
+        precision.report(plan, run)
     if plan.review:
         plan.review(run)
     return run.samples(layer.metric, plan.columns, stacklevel=4)
@@ -110,15 +114,21 @@ def _testbed(plan: Plan, run: Run, link: Link) -> Iterator[Testbed]:
 def _measure(bed: Testbed, keep: Path | None) -> None:
     assert bed.plan.player
     player = bed.plan.player(bed)
-    shares = _prepare(player)
-    rounds = list(range(max(map(len, shares), default=0)))
-    blocks = deque([rounds] if player.together and rounds else [[each] for each in rounds])
+    play = functools.partial(_play, player, _prepare(player), keep)
+    precision.carry_out(bed.plan, bed.run, play, bed.columns["link"])
+
+
+def _play(player: Player[Any], shares: list[list[int]], keep: Path | None, schedule: Schedule) -> None:
+    bed = player.bed
+    shares = [bed.plan.stretched(each, schedule.count) for each in shares]
+    schedule.count = max(map(len, shares), default=0)  # of the cases that can run
 
     def play_next() -> None:
-        player.play(order(shares, [player.warmups(case) for case in player.cases], blocks.popleft(), bed.run.rng))
+        rounds = schedule.take(bed.plan.rounds if player.together else 1)
+        player.play(order(shares, [player.warmups(case) for case in player.cases], rounds, bed.run.rng))
 
     settle = player.settle if player.reads_capture else None
-    while blocks:
+    while schedule:
         if player.capture_at is None:
             play_next()
             continue
@@ -127,7 +137,7 @@ def _measure(bed: Testbed, keep: Path | None) -> None:
         ):
             due = time.monotonic() + packets.BATCH_S
             play_next()
-            while blocks and time.monotonic() < due and not player.full():
+            while schedule and time.monotonic() < due and not player.full():
                 play_next()
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from pqlab.common.arguments import count
+from pqlab.common.arguments import count, number
 from pqlab.errors import InputError
 from pqlab.link import Link
+from pqlab.stats.bootstrap import MIN_ROUNDS
 
 if TYPE_CHECKING:
     from pqlab.hosts import Host
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 HostLike: TypeAlias = "str | Sequence[str] | Host | None"
 Row: TypeAlias = dict[str, Any]
 MOST_ATTEMPTS = 10_000_000
+MAX_DURATION_S = 300
+FINEST, COARSEST = 0.001, 0.5  # of a precision
 
 
 class Case(Hashable, Protocol):
@@ -35,12 +40,47 @@ def split(n: int, rounds: int) -> list[int]:
     return [n // rounds + (index < n % rounds) for index in range(rounds)]
 
 
+@dataclass(frozen=True)
+class Goal:
+    """How precise each configuration's median should be, and how long that may take."""
+
+    precision: float
+    max_duration_s: float
+
+    @classmethod
+    def of(cls, precision: object, max_duration_s: object) -> Goal | None:
+        seconds = number(max_duration_s, "max_duration_s", 0.001, 30 * 86_400)
+        if precision is None:
+            if seconds != MAX_DURATION_S:
+                raise InputError("max_duration_s caps a call that has a precision. Give precision=, or leave it out.")
+            return None
+        return cls(number(precision, "precision (a fraction: 0.03 is 3%)", FINEST, COARSEST), seconds)
+
+
+@dataclass
+class Schedule:
+    """Hands out the numbers of `count` rounds. Past the deadline it stops, once there are enough for an interval."""
+
+    count: int
+    deadline: float = math.inf  # by time.monotonic
+    played: int = 0
+
+    def __bool__(self) -> bool:
+        return self.played < self.count and (self.played < MIN_ROUNDS or time.monotonic() < self.deadline)
+
+    def take(self, most: int = 1) -> list[int]:
+        first, self.played = self.played, min(self.played + most, self.count)
+        return list(range(first, self.played))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     layer: str
     cases: Sequence[Any]  # each a Case
     n: int | Sequence[int]  # attempts for each case on each link: one number for all, or one for each
     rounds: int
+    goal: Goal | None = None  # with one, `n` and `rounds` are the pilot's, and the least that is counted
+    headroom: float = math.inf  # how many times over the plan fits within a cap on its attempts
     player: Callable[[Testbed], Player[Any]] | None = None
     links: Sequence[Link] = (Link(),)
     host: HostLike = None
@@ -75,6 +115,14 @@ class Plan:
         return [split(each, self.rounds) for each in self.counts]
 
     @property
+    def rounds_played(self) -> int:
+        return min(self.rounds, max(self.counts, default=self.rounds))
+
+    def stretched(self, shares: list[int], rounds: int) -> list[int]:
+        """A case's shares in that many rounds. With a goal, all rounds are alike, however many there are."""
+        return shares[:1] * rounds if self.goal else shares
+
+    @property
     def total(self) -> int:
         return sum(self.counts) * len(self.links)
 
@@ -85,5 +133,5 @@ class Plan:
             for name, value in case.columns().items():
                 values.setdefault(name, {})[value] = None
         taken = {name: list(found) for name, found in values.items() if list(found) != [""]}
-        sizes = {"n": self.n, "rounds": min(self.rounds, max(self.counts, default=self.rounds))}
+        sizes = asdict(self.goal) if self.goal else {"n": self.n, "rounds": self.rounds_played}
         return sizes | self.settings | {"links": [link.to_dict() for link in self.links]} | taken | self.parameters

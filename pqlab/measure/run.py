@@ -10,7 +10,7 @@ import sys
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -56,6 +56,7 @@ class Run:
         self._cautions: list[Sequence[str]] = []  # of each endpoint, which may add to them as it closes
         self._warnings: list[str] = []
         self._parts: list[pd.DataFrame] = []
+        self._pilot: list[pd.DataFrame] | None = None
         self._done = 0
         self._bar: Any = None
         self._copy: Path | None = None
@@ -122,10 +123,22 @@ class Run:
         if text not in self._warnings:
             self._warnings.append(text)
 
+    @contextlib.contextmanager
+    def pilot(self) -> Iterator[list[pd.DataFrame]]:
+        """Rows added meanwhile are kept as warm-ups. The list gets them as they came."""
+        self._pilot = []
+        try:
+            yield self._pilot
+        finally:
+            self._pilot = None
+
     def add(self, rows: pd.DataFrame | list[dict[str, Any]]) -> None:
         part, counted = pd.DataFrame(rows), 0
         if self.check_rows:
             part = self.check_rows(part)
+        if len(part) and self._pilot is not None:
+            self._pilot.append(part)
+            part = part.assign(warmup=True, pilot=True)
         if len(part):
             self._parts.append(part)
             counted = len(part) - int(part["warmup"].sum())
@@ -154,6 +167,8 @@ class Run:
         """The rows so far, with at least `columns`."""
         samples = pd.concat(self._parts, ignore_index=True) if self._parts else pd.DataFrame()
         samples = samples.reindex(columns=list(dict.fromkeys([*COMMON, *columns, *samples.columns])))
+        if "pilot" in samples:
+            samples["pilot"] = samples["pilot"].notna()
         facts = self._endpoints.values()
         return samples.assign(
             run=self.label,

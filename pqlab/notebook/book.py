@@ -14,7 +14,7 @@ import pandas as pd
 from IPython.display import display
 
 from pqlab import results, schema
-from pqlab.common import paths, wording, yamlfile
+from pqlab.common import arguments, paths, wording, yamlfile
 from pqlab.errors import InputError, LabWarning, Unavailable
 from pqlab.stats import arms, labels
 from pqlab.stats import display as tables
@@ -57,7 +57,7 @@ class Book:
         found = yamlfile.parse(given, "options") if isinstance(given, str) else given
         if found is not None and not isinstance(found, Mapping):
             raise InputError(f'options must be a mapping such as {{"rounds": 5}}, not {given!r:.60}.')
-        return dict(found or {})
+        return arguments.as_options(found or {})
 
     @staticmethod
     def library(samples: pd.DataFrame) -> str:

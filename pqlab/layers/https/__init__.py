@@ -17,7 +17,7 @@ from pqlab.link import Link, Links
 from pqlab.measure import cases, own, review
 from pqlab.measure.cases import STOCK, Certificates, Flags, GroupLists, Names, Pairs
 from pqlab.measure.harness import measures
-from pqlab.measure.plan import HostLike, Plan, split
+from pqlab.measure.plan import MAX_DURATION_S, Goal, HostLike, Plan, split
 from pqlab.measure.run import Run
 from pqlab.peers import datagrams
 from pqlab.peers import target as targets
@@ -130,6 +130,8 @@ def https(
     rate_per_s: OneOrMore[float] | str | None = None,
     duration_s: float = 5,
     n: int | None = None,
+    precision: float | None = None,
+    max_duration_s: float = MAX_DURATION_S,
     body_bytes: OneOrMore[int] | str | None = None,
     requests: OneOrMore[int] | str = 1,
     http: OneOrMore[float | str] = 1,
@@ -165,6 +167,7 @@ def https(
     `requests`, `rate_per_s` (a sweep), `link` and the options of pqlab.tls take one value or a list. `keep` names a
     folder for the captures and key logs.
     `target` is "host:port" of a server that you run; the arguments after it apply to a target only. See docs/https.md.
+    `precision`, such as 0.03, stands in for `n` and `duration_s`: see docs/statistics.md.
     """
     remote = None if target is None else targets.parse(target)
     name = targets.expected_name(remote, server_name)
@@ -206,9 +209,11 @@ def https(
     count(total, "The number of connections, over all combinations,", _MOST_ATTEMPTS)
     combinations = itertools.product(matrix, pages, several, rates, versions)
     demands = [Demand(case, *page, gets, rate, version) for case, page, gets, rate, version in combinations]
+    headroom = _MOST_ATTEMPTS / total + 1
     if remote:  # each request counts against the cap
         made = sum((counts[demand.rate_per_s] + rounds) * demand.requests for demand in demands)
-        targets.check_count(made, count(max_attempts, "max_attempts"))
+        targets.check_count(made, cap := count(max_attempts, "max_attempts"))
+        headroom = cap / made
     bodies = [(size or 0) * each for _, size in pages for each in several]
     shares = {rate: split(each, rounds) for rate, each in counts.items()}
     size = len(matrix) * len(versions) * round_bytes(bodies, shares)
@@ -220,6 +225,8 @@ def https(
         cases=demands,
         n=[counts[demand.rate_per_s] for demand in demands],
         rounds=rounds,
+        goal=Goal.of(precision, max_duration_s),
+        headroom=headroom,
         player=functools.partial(Traffic, remote=remote, path=_path(path)),
         links=every_link,
         host=host,

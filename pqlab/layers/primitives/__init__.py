@@ -8,7 +8,7 @@ from pqlab.layers.primitives import implementations, scheduler, timing
 from pqlab.layers.primitives.implementations import IMPLEMENTATIONS, SETS
 from pqlab.layers.primitives.scheduler import Case, Request
 from pqlab.measure.harness import measures
-from pqlab.measure.plan import HostLike, Plan
+from pqlab.measure.plan import MAX_DURATION_S, Goal, HostLike, Plan
 from pqlab.peers import stacks
 
 _DAY_S = 86_400
@@ -19,6 +19,8 @@ def primitives(
     algorithms: OneOrMore[str],
     *,
     n: int = 200,
+    precision: float | None = None,
+    max_duration_s: float = MAX_DURATION_S,
     host: HostLike = None,
     implementation: OneOrMore[str] | None = None,
     budget_s: float = 5,
@@ -33,6 +35,7 @@ def primitives(
     """Time `n` calls of each operation of each algorithm; one row a call.
 
     algorithms      names, or "core" or "all" for everything that the libraries offer
+    precision       such as 0.03, in place of `n`; `budget_s` is then for each `rounds` rounds. See docs/statistics.md
     implementation  "openssl", "liboqs", "oqs-provider", "aws-lc", a build of the host's, or a list. None means the
                     first three: the first that has a named algorithm, and all of them for "core" and "all"
     budget_s        time for the calls of one algorithm in one implementation; a slow one gets fewer than `n`
@@ -59,6 +62,7 @@ def primitives(
         cases=list(dict.fromkeys(cases)),
         n=request.n,
         rounds=count(rounds, "rounds", limit=10_000),
+        goal=Goal.of(precision, max_duration_s),
         host=host,
         run=run,
         seed=seed,

@@ -1,7 +1,6 @@
 """Carries out a plan: asks the host what it has, and lets the schemes take turns."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 from pqlab.algorithms import Algorithm
 from pqlab.errors import InputError, Unavailable
@@ -9,7 +8,8 @@ from pqlab.hosts import Endpoint, Host
 from pqlab.layers.primitives import implementations, timing
 from pqlab.layers.primitives.implementations import IN_TOOLBOX, Scheme
 from pqlab.layers.primitives.timing import Timing
-from pqlab.measure.plan import Plan, Row, split
+from pqlab.measure import precision
+from pqlab.measure.plan import Plan, Row, Schedule, split
 from pqlab.measure.run import Run
 from pqlab.peers import stacks
 
@@ -75,10 +75,21 @@ def measure(request: Request, plan: Plan, run: Run) -> None:
             if request.memory:
                 each.profile(request.memory_budget_s)
             run.add(each.pilot())
-        for number, due in enumerate(accumulate(split(request.n, plan.rounds))):
-            for place in run.rng.permutation(len(timings)):
-                run.add(timings[place].round(number, due, request.budget_s * due / request.n))
-        _report(request, run, timings)
+        due = 0  # calls of each operation, so far
+
+        def play(schedule: Schedule) -> None:
+            nonlocal due
+            shares = plan.stretched(split(request.n, plan.rounds), schedule.count)
+            while schedule:
+                (number,) = schedule.take()
+                due += shares[number]
+                for place in run.rng.permutation(len(timings)):
+                    run.add(timings[place].round(number, due, request.budget_s * due / request.n))
+
+        precision.carry_out(plan, run, play)
+        if not plan.goal:
+            _report_cuts(request, run, timings)
+        _report(run, timings)
 
 
 def _offered(request: Request, run: Run, box: Endpoint) -> tuple[list[Scheme], dict[str, str]]:
@@ -117,7 +128,7 @@ def _select(request: Request, offered: list[Scheme], absent: dict[str, str]) -> 
     return list(dict.fromkeys(found)), missing
 
 
-def _report(request: Request, run: Run, timings: list[Timing]) -> None:
+def _report_cuts(request: Request, run: Run, timings: list[Timing]) -> None:
     counts = {each.title: (each.keygens.calls, each.pairs.calls) for each in timings if not each.broken}
     if cut := {title: made for title, made in counts.items() if min(made) < request.n}:
         run.notes["cut_by_budget"] = {title: {"keygen": keys, "others": pairs} for title, (keys, pairs) in cut.items()}
@@ -127,6 +138,9 @@ def _report(request: Request, run: Run, timings: list[Timing]) -> None:
             f"The budget of {request.budget_s:g} s cut n={request.n} for {'; '.join(each_cut[:6])}{more}. "
             "Raise budget_s for more calls."
         )
+
+
+def _report(run: Run, timings: list[Timing]) -> None:
     if unlike := [each.title for each in timings if each.unlike_catalogue]:
         run.warn(
             f"The key or ciphertext of {', '.join(unlike)} is not of the size that the catalogue gives. This host has "

@@ -13,7 +13,7 @@ from pqlab.layers.ssh.player import COUNTS, TIMES, Connections
 from pqlab.link import Links
 from pqlab.measure.cases import Names, Pairs
 from pqlab.measure.harness import measures
-from pqlab.measure.plan import HostLike, Plan
+from pqlab.measure.plan import MAX_DURATION_S, Goal, HostLike, Plan
 
 COLUMNS = ["group", "signature", "link", *TIMES, "total_round_trips", *COUNTS, "missed_packets"]
 _MOST_SERVERS = 256
@@ -41,6 +41,8 @@ def ssh(
     signatures: Names | None = "Ed25519",
     *,
     n: int = 50,
+    precision: float | None = None,
+    max_duration_s: float = MAX_DURATION_S,
     link: Links = None,
     host: HostLike = None,
     run: str | None = None,
@@ -54,6 +56,7 @@ def ssh(
 
     `pairs` lists (key exchange, host key) in place of every combination. `link` takes one link or a list. `keep`
     names a folder for the captures. See docs/ssh.md.
+    `precision`, such as 0.03, stands in for `n`: see docs/statistics.md.
     """
     timeout_s = positive(timeout_s, "timeout_s", 3600)
     return Plan(
@@ -61,6 +64,7 @@ def ssh(
         cases=_cases(groups, signatures, pairs),
         n=count(n, "n", limit=100_000),
         rounds=count(rounds, "rounds"),
+        goal=Goal.of(precision, max_duration_s),
         player=Connections,
         links=links.resolve_all(link),
         host=host,

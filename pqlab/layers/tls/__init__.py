@@ -1,6 +1,7 @@
 """TLS 1.3 handshakes, timed in process on both sides."""
 
 import functools
+import math
 
 from pqlab import link as links
 from pqlab.common.arguments import OneOrMore, choice, count, flag, positive
@@ -10,7 +11,7 @@ from pqlab.link import Links
 from pqlab.measure import cases, own, review
 from pqlab.measure.cases import STOCK, Certificates, Flags, GroupLists, Names, Pairs
 from pqlab.measure.harness import measures
-from pqlab.measure.plan import HostLike, Plan
+from pqlab.measure.plan import MAX_DURATION_S, Goal, HostLike, Plan
 from pqlab.peers import sides, stacks
 from pqlab.peers import target as targets
 
@@ -27,6 +28,8 @@ def tls(
     signatures: Names | None = None,
     *,
     n: int = 100,
+    precision: float | None = None,
+    max_duration_s: float = MAX_DURATION_S,
     link: Links = None,
     host: HostLike = None,
     run: str | None = None,
@@ -65,7 +68,7 @@ def tls(
     of every combination. `link` and the options from `stack` to `key_shares` take one value or a list. `traced` adds
     the CPU time of each step and operation. `certificates` maps ca, chain, key, client_chain and client_key to your
     own files, or names several such sets. `server` is "probe" or "nginx"; `target` is "host:port" of a server that you
-    run. See docs/tls.md.
+    run. See docs/tls.md. `precision`, such as 0.03, stands in for `n`: see docs/statistics.md.
     """
     n, rounds = count(n, "n"), count(rounds, "rounds")
     server = choice(server, "server", ("probe", "nginx"))
@@ -101,16 +104,20 @@ def tls(
     )
     matrix = own.apply(matrix, certificates, name, remote is not None)
     pacing = handshakes.Pacing(flag(sequential, "sequential"))
+    headroom = math.inf
     if remote:
         starts = 1 if len(set(pairings)) == 1 else min(n, rounds)  # of each client, which warms up every time
         connections = sum((n + starts * handshakes.warmups(case)) * handshakes.connections(case) for case in matrix)
-        targets.check_count(connections, count(max_attempts, "max_attempts"))
+        targets.check_count(connections, cap := count(max_attempts, "max_attempts"))
+        headroom = cap / connections
         pacing = handshakes.Pacing(True, remote, round(1e9 / positive(max_rate_per_s, "max_rate_per_s", 1e6)))
     return Plan(
         layer="tls",
         cases=matrix,
         n=n,
         rounds=rounds,
+        goal=Goal.of(precision, max_duration_s),
+        headroom=headroom,
         player=functools.partial(handshakes.Handshakes, pacing=pacing),
         links=every_link,
         host=host,
