@@ -11,7 +11,7 @@ import pytest
 import typer
 
 import pqlab
-from pqlab.batch import changes, command, outputs, runner
+from pqlab.batch import changes, command, outputs, report, runner
 from pqlab.batch.folder import Folder
 from pqlab.errors import InputError
 
@@ -40,6 +40,10 @@ def test_a_released_folder_keeps_its_figures(old, monkeypatch):
         assert [line.partition("<nav>")[0] for line in page.splitlines() if line.startswith(start)] == [
             line for line in again.splitlines() if line.startswith(start)
         ]
+    order = [
+        again.index(mark) for mark in ('class="answer"', "<img", 'class="warning"', 'id="findings"', 'id="methods"')
+    ]
+    assert order == sorted(order)
     assert runner.reopen(old).folder.record["title"] == "A quick look at four layers"
 
 
@@ -109,3 +113,13 @@ def test_diff_allows_for_the_spread_between_runs_and_for_many_comparisons():
     assert sum(alarm(1, 3) for _ in range(100)) <= 6
     assert sum(alarm(1.2, 3) for _ in range(40)) >= 34
     assert sum(alarm(1, 0) for _ in range(20)) >= 15
+
+
+def test_the_report_opens_with_each_jobs_first_answer_then_more_while_there_is_room():
+    def job(title, answers, findings=()):
+        return {"title": title, "found": outputs.Shown(findings=[*findings, *answers], answers=answers)}
+
+    long = "word " * 100
+    jobs = [job("a", [long, "Second.", long], ["Early."]), job("b", [], ["Unmarked.", "Later."]), job("c", [long])]
+    assert report._answers(jobs) == {"a": [long, "Second."], "b": ["Unmarked."], "c": [long]}
+    assert report._answers([job("a", [long * 3]), *jobs[1:]]) == {"a": [long * 3]}

@@ -18,10 +18,10 @@ from pqlab.stats import display
 @dataclass
 class Shown:
     findings: list[str] = field(default_factory=list)
-    answers: list[str] = field(default_factory=list)  # those of the findings that answer the notebook's question
     warnings: list[str] = field(default_factory=list)
     charts: list[dict[str, Any]] = field(default_factory=list)  # name, png, width, lead, and files if it has a spec
     tables: list[dict[str, Any]] = field(default_factory=list)  # name, caption, columns, rows, notes, files
+    answers: list[str] = field(default_factory=list)  # those of the findings that answer the notebook's question
 
 
 def collect(notebook: Path, root: Path, place: str) -> Shown:
@@ -66,11 +66,11 @@ def _outputs(notebook: Path) -> Iterator[dict[str, Any]]:
 def _draw(spec: str, root: Path, stem: str, since: float) -> list[str]:
     files = [f"{stem}.svg", f"{stem}.pdf"]
     if not all((root / file).exists() and (root / file).stat().st_mtime > since for file in files):
-        from pqlab.charts import figure
+        from pqlab.charts import formats
 
-        svg = figure.drawing(json.loads(spec))
+        svg = formats.drawing(json.loads(spec))
         for file in files:
-            folder.write(root / file, figure.encode(svg, Path(file).suffix))
+            folder.write(root / file, formats.encode(svg, Path(file).suffix))
     return files
 
 

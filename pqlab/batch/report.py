@@ -55,6 +55,7 @@ def write(outcome: Outcome, summary: Summary, jobs: list[dict[str, Any]]) -> Pat
         lead=_lead([job for job in jobs if job["title"] in answers] or jobs),
         bearing={text: titles for text, titles in warnings.items() if not answers or set(titles) & set(answers)},
         medians=_medians(summary.table, root) if len(summary.table) else None,
+        methods=summary.methods,
         machines=machines(summary),
         shown_rows=SHOWN_ROWS,
     )

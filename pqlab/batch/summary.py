@@ -1,7 +1,7 @@
 """The headline figure of every configuration that a study measured."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ from pqlab.batch import contents
 from pqlab.batch.folder import Folder
 from pqlab.batch.runner import Outcome
 from pqlab.common import wording
-from pqlab.stats import labels, summarize
+from pqlab.stats import labels, methods, summarize
 
 _FIGURES = ["n", "failures", "timeouts", "unsupported", "median", "median_low", "median_high", "median_bound", "note"]
 _ALWAYS = schema.settings("name")
@@ -23,6 +23,7 @@ SHOWN_LINES = 8  # of each layer, in the terminal
 class Summary:
     table: pd.DataFrame
     manifests: dict[str, list[dict[str, Any]]]  # by the job's title
+    methods: dict[str, str] = field(default_factory=dict)  # likewise
 
 
 def samples(home: Folder, job: contents.Listed) -> pd.DataFrame:
@@ -42,21 +43,23 @@ def layers(rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
 
 def gather(outcome: Outcome) -> Summary:
     """One job is in memory at a time."""
-    tables, manifests = [], {}
+    tables, manifests, paragraphs = [], {}, {}
     for job in contents.read(outcome.folder):
         if job.failure:
             continue
         measured = samples(outcome.folder, job)
         manifests[job.title] = results.manifests(measured)
+        if manifests[job.title]:
+            paragraphs[job.title] = methods(measured)
         for layer, metric, rows in layers(measured):
             by = [key for key in _NAMED if key in rows and rows[key].notna().any()]
             table = summarize(rows, metric, by, percentiles=())
             tables.append(table[table.attrs["by"] + _FIGURES].assign(job=job.name, layer=layer, metric=metric))
     if not tables:
-        return Summary(pd.DataFrame(), manifests)
+        return Summary(pd.DataFrame(), manifests, paragraphs)
     table = pd.concat(tables, ignore_index=True)
     keys = [key for key in schema.settings() if key in table and key != "layer"]
-    return Summary(table[["job", "layer", *keys, "metric", *_FIGURES]], manifests)
+    return Summary(table[["job", "layer", *keys, "metric", *_FIGURES]], manifests, paragraphs)
 
 
 def text(table: pd.DataFrame) -> str:

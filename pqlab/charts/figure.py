@@ -4,7 +4,6 @@ import base64
 import functools
 import inspect
 import io
-import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,14 +15,11 @@ import vl_convert
 from PIL import Image
 
 from pqlab import results
-from pqlab.charts import fitting, style
+from pqlab.charts import fitting, formats, style
 from pqlab.errors import InputError, LabWarning
 from pqlab.stats import labels
 
-FORMATS = (".pdf", ".svg", ".png")
-_POINTS = 72 / 96  # in a pixel
 _LEAST_TEXT, _PAGE = 7, 9 * 72  # points
-_PRINT_PPI = 300
 
 
 def chart(draw: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,7 +60,7 @@ def _notice(reasons: list[str]) -> alt.Chart:
 
 
 def _check(size: object) -> None:
-    if size is not None and (not isinstance(size, str) or size not in fitting.WIDTHS):
+    if size is not None and (not isinstance(size, str) or size not in formats.WIDTHS):
         raise InputError(f"size is {size!r}. Give 'single' or 'double', for one column of a paper or both.")
 
 
@@ -79,7 +75,7 @@ class Figure:
 
     def save(self, fp: Any, *args: Any, size: str | None = None, **kwargs: Any) -> None:
         """A .pdf, .svg or .png file, as by `charts.save`. Other formats and options are altair's own."""
-        if isinstance(fp, str | Path) and Path(fp).suffix.lower() in FORMATS and not args and not kwargs:
+        if isinstance(fp, str | Path) and Path(fp).suffix.lower() in formats.SUFFIXES and not args and not kwargs:
             save(self, fp, size=size)
         else:
             super().save(fp, *args, **kwargs)  # type: ignore[misc]
@@ -120,7 +116,7 @@ def spec(chart: Any, size: str | None = None) -> dict[str, Any]:
     if size is None:
         return style.spec(chart)
     fitted, width, height = fitting.fit(style.spec(chart), size)
-    scale = _POINTS * fitting.WIDTHS[size] / width
+    scale = formats.POINTS * formats.WIDTHS[size] / width
     cure = "Draw fewer configurations" + (", or use size='double'." if size == "single" else ".")
     if (points := fitting.TEXT * scale) < _LEAST_TEXT:
         message = f"The chart is too wide for a {size} column, so its text is shrunk to {points:.1f} pt. {cure}"
@@ -138,28 +134,8 @@ def bundle(described: dict[str, Any], text: str) -> dict[str, str]:
     return {"image/png": base64.b64encode(small.getvalue()).decode(), "text/plain": text}
 
 
-def drawing(described: dict[str, Any]) -> str:
-    """As SVG in printer's points. A chart that has a size is exactly that wide."""
-    svg = vl_convert.vegalite_to_svg(described, allowed_base_urls=[])
-    found = re.search(r' width="([\d.]+)" height="([\d.]+)"', svg)
-    assert found
-    width, height = map(float, found.groups())
-    scale = _POINTS * fitting.WIDTHS.get(described.get("usermeta", {}).get("size"), width) / width
-    return svg.replace(found[0], f' width="{width * scale:.2f}pt" height="{height * scale:.2f}pt"', 1)
-
-
-def encode(svg: str, suffix: str) -> bytes:
-    """A file's content, from `drawing`."""
-    if suffix == ".svg":
-        from pqlab.charts import fonts
-
-        return fonts.embedded(svg).encode()
-    unitless = re.sub(r'="([\d.]+)pt"', r'="\1"', svg, count=2)  # vl-convert takes a unit for a point
-    return vl_convert.svg_to_pdf(unitless) if suffix == ".pdf" else vl_convert.svg_to_png(unitless, ppi=_PRINT_PPI)
-
-
 def save(chart: Any, path: results.Location, *, size: str | None = None) -> Path:
     """Write any altair chart to a .pdf, .svg or .png file. `size` is "single" or "double", by default the chart's."""
-    if not isinstance(path, str | Path) or (suffix := Path(path).suffix.lower()) not in FORMATS:
-        raise InputError(f"save takes a chart and then a file whose name ends in {', '.join(FORMATS)}.")
-    return results.write_bytes(encode(drawing(spec(chart, size)), suffix), path)
+    if not isinstance(path, str | Path) or (suffix := Path(path).suffix.lower()) not in formats.SUFFIXES:
+        raise InputError(f"save takes a chart and then a file whose name ends in {', '.join(formats.SUFFIXES)}.")
+    return results.write_bytes(formats.encode(formats.drawing(spec(chart, size)), suffix), path)

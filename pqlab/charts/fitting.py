@@ -9,10 +9,10 @@ from typing import Any
 import vl_convert
 
 from pqlab.charts import style
+from pqlab.charts.formats import WIDTHS
 
 Spec = dict[str, Any]
 
-WIDTHS = {"single": 320, "double": 672}  # pixels, at 96 to the inch: 3.33 and 7 inches
 TEXT, _LINE = 10, 11  # pixels: 7.5 pt, and from line to line
 _NARROWEST = 55  # a panel. Side by side they may not be narrower, and are stacked
 _CELL = (0.85, 1.5)  # how far a cell that holds text may shrink and grow

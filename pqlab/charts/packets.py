@@ -3,7 +3,7 @@
 import altair as alt
 import pandas as pd
 
-from pqlab.charts import figure, fitting, style
+from pqlab.charts import figure, fitting, formats, style
 from pqlab.errors import InputError
 
 KINDS = {
@@ -32,7 +32,7 @@ def ladder(
     rungs = kept.head(limit)[["time_ms", "sender", "payload_bytes", "kind", "contents"]].copy()
     if rungs.empty:
         raise InputError("There are no packets to draw.")
-    room = fitting.WIDTHS[size] - (140 if size == "single" else 220) if size else style.WIDTH - 20
+    room = formats.WIDTHS[size] - (140 if size == "single" else 220) if size else style.WIDTH - 20
     lines = [fitting.wrap(str(text), room, 11 if size is None else fitting.TEXT) for text in rungs["contents"]]
     waits = rungs["time_ms"].diff()
     rungs = rungs.assign(

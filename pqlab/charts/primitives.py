@@ -7,7 +7,7 @@ import altair as alt
 import pandas as pd
 
 from pqlab.analysis import rankings
-from pqlab.charts import figure, fitting, style
+from pqlab.charts import figure, fitting, formats, style
 
 _ROLES = {"group": "Key exchange", "signature": "Signatures"}
 _OPERATIONS = ["keygen", "encaps", "decaps", "sign", "verify"]
@@ -93,7 +93,7 @@ def size_against_time(samples: pd.DataFrame, *, size: str | None = None) -> Any:
         "group": "Public key + ciphertext, against keygen + encaps + decaps",
         "signature": "Public key + signature, against sign + verify",
     }
-    panel = (fitting.WIDTHS[size] - 50, min(_HEIGHT, fitting.tallest(size))) if size else (style.WIDTH, _HEIGHT)
+    panel = (formats.WIDTHS[size] - 50, min(_HEIGHT, fitting.tallest(size))) if size else (style.WIDTH, _HEIGHT)
     table, panels = rankings.uses(samples).dropna(subset="sent_bytes"), []
     for role, whole in table.groupby("role"):
         part = whole[["label", "kind", "sent_bytes", "time_us"]].assign(family=style.families(whole))

@@ -11,12 +11,12 @@ import altair as alt
 import pandas as pd
 
 from pqlab import algorithms
+from pqlab.charts.formats import FONT
 from pqlab.errors import InputError
 from pqlab.stats.labels import title as title
 
 WIDTH = 480
 ROW = 20  # pixels for each row of a chart that lists configurations
-FONT = "Liberation Sans, Arial, Helvetica, sans-serif"  # vl-convert carries the first, so every machine draws alike
 INK, MUTED, ALERT = "#222222", "#6b6b6b", "#c0182b"
 # Classical families are greys and browns. The common post-quantum ones are from Okabe and Ito's colour-blind-safe set.
 # fmt: off
