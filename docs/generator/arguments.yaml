@@ -12,8 +12,8 @@ How much, and where:
   n: >-
     Attempts for each combination and link, warm-ups apart. At most 100,000 in `ssh` and `vpn`, and 1,000,000 in
     `primitives`. In `https`, in place of `duration_s`. In `capacity`, up to 100 searches
-  #precision: In place of `n`, the half-width wanted of each median's interval, as a share of it. See [choosing n](guide.md#choosing-n)
-  #max_duration_s: With `precision`, the cap on the whole call's measuring
+  precision: In place of `n`, the half-width wanted of each median's interval, as a share of it. See [choosing n](guide.md#choosing-n)
+  max_duration_s: With `precision`, the cap on the whole call's measuring
   rounds: >-
     Blocks with fresh processes that share the attempts. `https` lowers it until a slice has 5 requests, and `vpn` raises
     it until a round has at most 250 attempts of a combination

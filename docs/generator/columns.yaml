@@ -10,7 +10,7 @@ measured:
       source, modelled: Only on rows that are another study's, or a model's
       measurement: The call's id, which leads to its [manifest](results.md)
       round, warmup: The attempt's round, and whether statistics leave it out
-      #pilot: A warm-up that served to choose `n`
+      pilot: A warm-up that served to choose `n`
       status, error: >-
         `ok`; `timeout`; `failed`, if a side refused or something else was negotiated; or `unsupported`, if the host
         lacks it. Then the reason or the cure
