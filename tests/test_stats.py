@@ -223,7 +223,7 @@ def test_intervals_and_tests_keep_their_level(rounds, shared, own, within):
     assert (misses <= 16).all(), misses  # a true 5% exceeds this once in a thousand
     ratio, low, high = np.log(ratios).T
     needed = 2 * student.ppf(0.975, rounds - 1) * ratio.std()  # had the spread of the ratio been known on average
-    assert np.mean(high - low) < 1.35 * needed
+    assert np.mean(high - low) < 1.2 * needed
 
 
 def test_quantile_regression_finds_the_slopes_and_keeps_timeouts():

@@ -21,7 +21,9 @@ RESAMPLES = 2000
 MIN_ROUNDS = 3
 MAX_ROUNDS = 200  # more are merged with their neighbours
 GRID = 192
-_MOST_NARROWING = 0.75  # a median that jumps between two modes has a long reach and a small spread
+# Chosen by simulation, with 3 to 40 rounds and from no swing between rounds to nothing else.
+_JUMPS_KEPT = 0.6  # the share of the jumps' variance that is the median's own
+_USUAL_REACH = (1, 3)  # of 95% of the resamples, in standard deviations
 
 
 def check_level(level: float) -> None:
@@ -83,7 +85,7 @@ class Estimate:
     least: np.ndarray
     most: np.ndarray
     rounds: int
-    median: bool = False
+    weights: np.ndarray | None = None  # those of the resamples, if this is a median
 
 
 def quantile(arm: Arm, q: float) -> tuple[float, bool]:
@@ -129,10 +131,10 @@ def estimate(arm: Arm, resamples: Resamples, q: float | None, level: float) -> E
         most = np.full_like(most, np.inf)
     if q < 0.5 and (1 - q) ** n > (1 - level) / 2:
         least = np.full_like(least, 0 if arm.values[0] >= 0 else -np.inf)
-    return Estimate(value, bound, least, most, resamples.rounds, median=q == 0.5)
+    return Estimate(value, bound, least, most, resamples.rounds, weights if q == 0.5 else None)
 
 
-def _excess(index: np.ndarray, q: float) -> np.ndarray:
+def excess(index: np.ndarray, q: float) -> np.ndarray:
     """For each round, how many more of its values lie below the arm's quantile than its share."""
     sizes, centre = np.bincount(index), round(q * len(index))
     return np.bincount(index[:centre], minlength=len(sizes)) - centre / len(index) * sizes
@@ -144,7 +146,7 @@ def _grid(index: np.ndarray, q: float) -> np.ndarray:
     if n <= GRID:
         return np.arange(n + 1)
     centre = round(q * n)
-    reach = 4 * math.sqrt((_excess(index, q) ** 2).sum()) + 8
+    reach = 4 * math.sqrt((excess(index, q) ** 2).sum()) + 8
     dense = np.linspace(max(0, centre - reach), min(n, centre + reach), GRID - 32)
     return np.unique(np.concatenate([dense, np.linspace(0, n, 32)]).round().astype(int))
 
@@ -164,14 +166,22 @@ class Spread:
     Percentile intervals are too narrow with few rounds. So each side's reach is turned into a standard error,
     corrected by sqrt(R / (R - 1)), and used with Student's t on R - 1 degrees of freedom.
 
-    That is too wide for a comparison of `medians`, since resampling few rounds exaggerates their reach. There the two
-    errors are narrowed in proportion, towards the root mean square of the resamples' distances.
+    That is too wide for a comparison of medians, whose resamples jump from sample to sample. Given the resamples'
+    `weights`, those jumps are told apart from the rounds' own effects.
     """
 
     def __init__(
-        self, value: float, least: np.ndarray, most: np.ndarray, rounds: int, level: float, *, medians: bool = False
+        self,
+        value: float,
+        least: np.ndarray,
+        most: np.ndarray,
+        rounds: int,
+        level: float,
+        *,
+        weights: np.ndarray | None = None,
     ) -> None:
-        self.value, self.freedom, self.down, self.up, self.t = value, rounds - 1, math.nan, math.nan, math.nan
+        self.freedom: float = rounds - 1
+        self.value, self.down, self.up, self.t = value, math.nan, math.nan, math.nan
         least, most = least[~np.isnan(least)], most[~np.isnan(most)]
         if rounds < MIN_ROUNDS or not (len(least) and len(most) and math.isfinite(value)):
             return
@@ -182,11 +192,30 @@ class Spread:
         # With few rounds a side can be short by chance, so it is raised towards the average of the two.
         floor = min((down + up) / 2, 2 * min(down, up) + (down + up) / rounds) if math.isfinite(down + up) else 0
         self.down, self.up = max(down, floor), max(up, floor)
-        if medians and 0 < self.down + self.up < math.inf:
-            spread = math.sqrt(np.mean((np.concatenate([least, most]) - value) ** 2))
-            narrowing = min(1.0, max(_MOST_NARROWING, 2 * spread / (self.down + self.up)))
-            self.down, self.up = narrowing * self.down, narrowing * self.up
+        if weights is not None and len(weights) == len(least) and np.array_equal(least, most):
+            self._narrow(least, weights, rounds)
         self.t = float(stdtrit(self.freedom, 1 - tail))
+
+    def _narrow(self, resampled: np.ndarray, weights: np.ndarray, rounds: int) -> None:
+        """One error for both sides, from the part of the variance that is linear in the weights, and the jumps.
+
+        Only the former rests on as few values as there are rounds, so the sum has more degrees of freedom, as
+        Satterthwaite's rule gives them. A median that may leap to another mode keeps its two wider errors.
+        """
+        if not np.isfinite(resampled).all():
+            return
+        centred = resampled - resampled.mean()
+        variance, reach = float(np.mean(centred**2)), float(np.abs(np.quantile(centred, [0.025, 0.975])).max())
+        if not _USUAL_REACH[0] ** 2 * variance < reach**2 <= _USUAL_REACH[1] ** 2 * variance:
+            return
+        design = weights - weights.mean(axis=0)
+        gram, products = design.T @ design, design.T @ centred
+        # The weights have a fixed sum, so the system needs a nudge to have one solution.
+        linear = float(products @ np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), products)) / len(centred)
+        of_rounds = linear * rounds / (rounds - 1)
+        total = of_rounds + _JUMPS_KEPT * (variance - linear)
+        self.down = self.up = math.sqrt(total)
+        self.freedom = min((rounds - 1) * (total / max(of_rounds, total / 2)) ** 2, 2 * rounds - 3)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -219,6 +248,11 @@ class Ratio:
         return float(low), float(high)
 
 
+def shared_weights(*estimates: Estimate) -> np.ndarray | None:
+    """The weights of medians that were resampled together. None for anything else."""
+    return estimates[0].weights if all(each.weights is estimates[0].weights for each in estimates) else None
+
+
 def direction(above: Sequence[Estimate], below: Sequence[Estimate]) -> str | None:
     """How timeouts bound a ratio or a difference: ">=", "<=", "" if not at all, and None if on both sides."""
     at_least, at_most = any(each.bound for each in above), any(each.bound for each in below)
@@ -239,8 +273,8 @@ def ratio(above: Sequence[Estimate], below: Sequence[Estimate], level: float) ->
         least = sum(np.log(each.least) for each in above) - sum(np.log(each.most) for each in below)
         most = sum(np.log(each.most) for each in above) - sum(np.log(each.least) for each in below)
     rounds = min(each.rounds for each in (*above, *below))
-    medians = all(each.median for each in (*above, *below))
-    spread = Spread(math.log(value), np.asarray(least), np.asarray(most), rounds, level, medians=medians)
+    weights = shared_weights(*above, *below)
+    spread = Spread(math.log(value), np.asarray(least), np.asarray(most), rounds, level, weights=weights)
     return Ratio(value, bound, spread)
 
 
@@ -255,7 +289,7 @@ def interval(arm: Arm, resamples: Resamples, q: float | None, level: float) -> t
         # Resampling cannot reach past the samples, and a tail that sits in two rounds has been seen only twice.
         # So the outer end is at least Woodruff's: the quantile at the end of the interval for its share.
         n, rounds = len(arm.values), found.rounds
-        variance = max((_excess(resamples.index, q) ** 2).sum() * rounds / (rounds - 1), n * q * (1 - q))
+        variance = max((excess(resamples.index, q) ** 2).sum() * rounds / (rounds - 1), n * q * (1 - q))
         share = q + math.copysign(stdtrit(rounds - 1, (1 + level) / 2) * math.sqrt(variance) / n, q - 0.5)
         end, bound = quantile(arm, share) if 0 < share < 1 else (math.copysign(math.inf, share - q), False)
         low, high = (low, math.inf if bound else max(high, end)) if q > 0.5 else (min(low, end), high)

@@ -234,7 +234,8 @@ def _tests(
     bound, rounds = bootstrap.direction([one], [other]), min(one.rounds, other.rounds)
     with np.errstate(invalid="ignore"):
         least, most = one.least - other.most, one.most - other.least
-        test = bootstrap.Spread(one.value - other.value, least, most, rounds, level, medians=one.median)
+        weights = bootstrap.shared_weights(one, other)
+        test = bootstrap.Spread(one.value - other.value, least, most, rounds, level, weights=weights)
     found: dict[str, Any] = {"difference": test.value, "difference_bound": bound, "ratio_bound": bound}
     found["difference_low"], found["difference_high"] = test.interval
     if not signed and (ratio := bootstrap.ratio([one], [other], level)):

@@ -1,0 +1,117 @@
+"""The statistics, on runs drawn at random from the rounds of recorded ones. It needs no host, and is seeded.
+
+A drawn round takes its attempts from one recorded round, so it has that round's swing, which the configurations share.
+Rounds are drawn independently: drift that is slower than a round is not simulated.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from pqlab import results, schema
+from pqlab.calibration import Figure
+from pqlab.common import paths
+from pqlab.measure.precision import MOST_ROUNDS
+from pqlab.stats import arms, bootstrap, comparison, precision
+from pqlab.stats.arms import Arm
+
+REPEATS = 1000  # of a comparison; a run to a precision costs more, and gets a fifth
+GOAL = 0.03
+PILOT_ROUNDS = 20
+SLOWDOWN = 0.05
+DESIGNS = ((3, 15), (5, 3), (10, 10), (20, 10))  # rounds, and attempts in each
+_TRACED = "03-inside-a-handshake/traced"
+_AIMED = {
+    "one TLS handshake": ("02-tls-handshake/handshakes", {"group": "X25519MLKEM768", "signature": "ML-DSA-65"}),
+    "six TLS handshakes": (_TRACED, {}),
+    "ML-DSA in liboqs": ("01-primitives/libraries", {"algorithm": "ML-DSA-65", "implementation": "liboqs"}),
+    "HTTPS": ("07-https-in-five-phases/requests", {}),
+    "SSH": ("17-ssh/logins", {}),
+}
+_BLUR = 0.003  # of each drawn value, so that a long run is not made of ties
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """The attempts of a recorded call."""
+
+    times: np.ndarray  # configurations × rounds × attempts
+
+    @classmethod
+    def load(cls, folder: str, **settings: Any) -> "Recorded":
+        """The configurations with these settings whose rounds are all whole."""
+        samples = results.load(paths.DATA / "recorded" / folder)
+        for name, value in settings.items():
+            samples = samples[samples[name] == value]
+        found = arms.split(samples, schema.LAYERS[samples["layer"].iloc[0]].metric)[1]
+        whole = [arm for arm in found if len(arm.values) == max(len(each.values) for each in found)]
+        rounds = len(np.unique(whole[0].rounds))
+        return cls(np.stack([arm.values[np.argsort(arm.rounds)].reshape(rounds, -1) for arm in whole]))
+
+    def draw(self, rounds: int, rng: np.random.Generator, each: int | None = None) -> np.ndarray:
+        count, recorded, size = self.times.shape
+        shape = (count, rounds, each or size)
+        chosen = self.times[:, rng.integers(recorded, size=rounds)]
+        return np.take_along_axis(chosen, rng.integers(size, size=shape), 2) * np.exp(rng.normal(0, _BLUR, shape))
+
+    def medians(self) -> np.ndarray:
+        """The true ones, of endless rounds drawn like this."""
+        blur = np.exp(_BLUR * ndtri((np.arange(200) + 0.5) / 200))
+        return np.median(self.times[..., None] * blur, axis=(1, 2, 3))
+
+    def twins(self, rounds: int, each: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """One configuration, chosen at random, twice in the same rounds."""
+        drawn = self.draw(rounds, rng, 2 * each)[rng.integers(len(self.times))]
+        return drawn[:, :each], drawn[:, each:]
+
+
+def arm(times: np.ndarray) -> Arm:
+    """From rounds × attempts."""
+    order = np.argsort(times, axis=None)
+    counts = dict.fromkeys(arms.STATUSES, 0) | {"ok": times.size}
+    return Arm({}, counts, times.ravel()[order], order // times.shape[1], np.zeros(times.size, bool), "")
+
+
+def found_pct(recorded: Recorded, rounds: int, each: int, factor: float, repeats: int, seed: int = 0) -> float:
+    """How often `compare` calls a configuration different from its twin, whose times are multiplied by `factor`."""
+    rng, found = np.random.default_rng([seed, rounds, each]), 0
+    for _ in range(repeats):
+        one, other = recorded.twins(rounds, each, rng)
+        found += comparison.pair(arm(factor * one), arm(other), 0.5, SLOWDOWN, 0.95)["p"] < 0.05
+    return 100 * found / repeats
+
+
+def to_precision(recorded: Recorded, goal: float, repeats: int, seed: int = 0) -> tuple[float, float, float]:
+    """In percent, the intervals that hold the true median and the runs with every median in `goal`; and the rounds."""
+    rng = np.random.default_rng(seed)
+    truths = recorded.medians()
+    covered, reached, lengths = [], [], []
+    for _ in range(repeats):
+        pilot = [arm(times) for times in recorded.draw(PILOT_ROUNDS, rng)]
+        lengths.append(max(precision.rounds_for_all(pilot, PILOT_ROUNDS, goal, MOST_ROUNDS), PILOT_ROUNDS))
+        counted = [arm(times) for times in recorded.draw(lengths[-1], rng)]
+        ends = [bootstrap.interval(each, *bootstrap.resample(each), 0.5, 0.95) for each in counted]
+        covered += [low <= truth <= high for (_, low, high), truth in zip(ends, truths, strict=True)]
+        reached.append(all(high - low <= 2 * goal * median.value for median, low, high in ends))
+    return 100 * float(np.mean(covered)), 100 * float(np.mean(reached)), float(np.median(lengths))
+
+
+def measure(host: Any = None, scale: float = 1.0) -> list[Figure]:
+    repeats, figures = max(50, round(REPEATS * scale)), []
+    handshakes = {name: Recorded.load(_TRACED, signature=name) for name in ("ML-DSA-65", "ECDSA-P256")}
+    for name, recorded in handshakes.items():
+        for rounds, each in DESIGNS:
+            pct, note = found_pct(recorded, rounds, each, 1, repeats), f"{repeats} repeats at the 5% level"
+            low = 2.5 if rounds >= 10 else 1.5
+            figures.append(Figure(f"False findings, {name}, {rounds} rounds of {each}", pct, "%", low, 7.5, note))
+    for rounds in (20, 40):
+        pct = found_pct(handshakes["ML-DSA-65"], rounds, 10, 1 + SLOWDOWN, repeats)
+        figures.append(Figure(f"A 5% slowdown of ML-DSA-65 is found at n = {10 * rounds}", pct, "%"))
+    for name, (folder, settings) in _AIMED.items():
+        covered, reached, length = to_precision(Recorded.load(folder, **settings), GOAL, repeats // 5)
+        note = f"precision={GOAL}; {repeats // 5} repeats, typically of {length:.0f} rounds"
+        figures.append(Figure(f"Coverage after a pilot, {name}", covered, "%", 92, 99, note))
+        figures.append(Figure(f"Precision reached, {name}", reached, "%", low=80, note=note))
+    return figures
