@@ -92,7 +92,7 @@ def to_precision(recorded: Recorded, goal: float, repeats: int, seed: int = 0) -
         pilot = [arm(times) for times in recorded.draw(PILOT_ROUNDS, rng)]
         lengths.append(max(precision.rounds_for_all(pilot, PILOT_ROUNDS, goal, MOST_ROUNDS), PILOT_ROUNDS))
         counted = [arm(times) for times in recorded.draw(lengths[-1], rng)]
-        ends = [bootstrap.interval(each, *bootstrap.resample(each), 0.5, 0.95) for each in counted]
+        ends = [bootstrap.interval(each, bootstrap.resample(each)[0], 0.5, 0.95) for each in counted]
         covered += [low <= truth <= high for (_, low, high), truth in zip(ends, truths, strict=True)]
         reached.append(all(high - low <= 2 * goal * median.value for median, low, high in ends))
     return 100 * float(np.mean(covered)), 100 * float(np.mean(reached)), float(np.median(lengths))
