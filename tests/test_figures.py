@@ -18,13 +18,13 @@ import pypdf
 import pytest
 from drawing import drawn
 from fontTools.ttLib import TTFont
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageColor
 from playwright.sync_api import sync_playwright
 from test_explorer import CHROMIUM
 
 import pqlab
 from pqlab import charts
-from pqlab.charts import figure, fitting, style
+from pqlab.charts import figure, fitting, formats, style
 from pqlab.errors import InputError, LabWarning
 
 METRIC = "total_ms"
@@ -50,7 +50,11 @@ def lightness(colour):
 
 
 def apart_in_grey(colours):
-    return all(abs(a - b) >= 9 for a, b in itertools.combinations(map(lightness, colours), 2))
+    """As the eye sees it, and as a printer's driver mixes it."""
+    luma = [ImageColor.getcolor(colour, "L") / 2.55 for colour in colours]
+    return all(
+        abs(a - b) >= 9 for greys in (map(lightness, colours), luma) for a, b in itertools.combinations(greys, 2)
+    )
 
 
 def every_chart():
@@ -145,6 +149,15 @@ def test_a_sweep_has_a_series_for_the_rest_with_intervals_and_bounds(samples):
         charts.sweep(samples, METRIC, "total_ms")
 
 
+@pytest.mark.on_request
+def test_a_chart_made_with_altair_itself_takes_a_size(samples):
+    points = alt.Chart(samples).mark_point().encode(x="rtt_ms", y=METRIC, color="group")
+    repeated = points.encode(x=alt.X(alt.repeat(), type="quantitative")).repeat(["rtt_ms", "round"], columns=2)
+    for own in (points.properties(width="container"), points | points, points.facet(column="link"), repeated):
+        spec = figure.spec(own, "single")
+        assert fitting._measure(spec)[0] == 320 and "X25519MLKEM768" in formats.drawing(spec)
+
+
 # The visible texts that leave the picture or cover each other, as a browser lays them out. Slanted ones are left out.
 CLASHES = """async () => {
   await document.fonts.ready;
@@ -197,6 +210,7 @@ def test_it_is_legible_at_each_size_and_in_grey(name, size, browser, tmp_path):
 
 PAGE = r"""\documentclass[twocolumn]{article}
 \usepackage{booktabs,graphicx}
+\pdfminorversion=7
 \begin{document}
 \section{Results} Table~\ref{tab:0} and the figures. %s
 \end{document}

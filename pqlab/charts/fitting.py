@@ -62,7 +62,11 @@ def _panels(view: Spec) -> Iterator[Spec]:
 
 def _channels(view: Spec, *names: str) -> Iterator[Spec]:
     for each in _views(view):
-        yield from (each["encoding"][name] for name in names if "field" in each.get("encoding", {}).get(name, {}))
+        yield from (each["encoding"][name] for name in names if isinstance(_field(each, name), str))
+
+
+def _field(view: Spec, channel: str) -> Any:
+    return view.get("encoding", {}).get(channel, {}).get("field")
 
 
 def _values(spec: Spec, channel: Spec) -> list[str]:
@@ -110,14 +114,16 @@ def _for_paper(spec: Spec, size: str) -> Spec:
         if isinstance(mark := view.get("mark"), dict) and "fontSize" in mark:
             mark["fontSize"] = TEXT
         if "row" in view.get("facet", {}):
-            _head_rows(view["facet"]["row"])
+            _head_rows(view)
     for panel in _panels(spec):
         lines = max(_wrap_labels(spec, panel, _LABELS * target), _wrap_beside(spec, panel, _BESIDE * target))
         _set_height(spec, panel, lines, size)
     return spec
 
 
-def _head_rows(row: Spec) -> None:
+def _head_rows(view: Spec) -> None:
+    """Puts each panel's name above it."""
+    row, view["spacing"] = view["facet"]["row"], {"row": 18, "column": 10}
     above = {"labelOrient": "top", "labelAngle": 0, "labelAnchor": "start", "labelAlign": "left"}
     row["header"] = (row.get("header") or {}) | above | {"labelFontSize": TEXT, "labelFontWeight": "bold"}
 
@@ -145,7 +151,7 @@ def _wrap_beside(spec: Spec, panel: Spec, room: float) -> int:
     most = 1
     for view in _views(panel):
         encoding = view.get("encoding", {})
-        if encoding.get("x") == {"value": "width"} and "field" in encoding.get("text", {}):
+        if encoding.get("x") == {"value": "width"} and isinstance(_field(view, "text"), str):
             wrapped = {text: wrap(text, room) for text in _values(spec, encoding["text"])}
             lines = _lookup(wrapped, f"datum[{json.dumps(encoding['text']['field'])}]", "['']")
             view["transform"] = [*view.get("transform", []), {"calculate": lines, "as": "_lines"}]
@@ -199,7 +205,7 @@ def _stacked(spec: Spec) -> Spec:
             facet["row"] = _crossed(spec, view, facet["row"], column) if "row" in facet else column
             if name := facet["row"].get("title"):
                 facet["row"] |= {"title": None, "header": {"labelExpr": f"{json.dumps(f'{name}: ')} + datum.value"}}
-            _head_rows(facet["row"])
+            _head_rows(view)
     return spec
 
 
@@ -246,13 +252,11 @@ def _narrowed(spec: Spec, target: int) -> tuple[Spec, bool]:
 def _width(panel: Spec) -> Any:
     given = next((view["width"] for view in _views(panel) if "width" in view), None)
     discrete = any(x.get("type") in ("nominal", "ordinal") for x in _channels(panel, "x"))
-    return given or ({"step": style.ROW} if discrete else style.WIDTH)
+    return given if isinstance(given, int | float | dict) else ({"step": style.ROW} if discrete else style.WIDTH)
 
 
 def _scaled(spec: Spec, scale: float, target: int) -> Spec:
-    spec = copy.deepcopy({key: value for key, value in spec.items() if key != "datasets"}) | {
-        "datasets": spec.get("datasets", {})
-    }
+    spec = copy.deepcopy(spec)
     for panel in _panels(spec):
         if isinstance(width := _width(panel), dict):
             _resize(panel, "width", width | {"step": width["step"] * min(max(scale, _CELL[0]), _CELL[1])})
@@ -289,7 +293,9 @@ def _place_titles_and_legends(spec: Spec, target: int, left: float) -> None:
             view["title"] = title = title if isinstance(title, dict) else {"text": title}
             for part, size in (("text", 11 * 1.06), ("subtitle", TEXT)):
                 texts = [title[part]] if isinstance(title.get(part), str) else title.get(part, [])
-                if lines := [line for text in texts if text for line in wrap(text, target - 4, size)]:
+                if isinstance(texts, list) and (
+                    lines := [line for text in texts if text for line in wrap(text, target - 4, size)]
+                ):
                     title[part] = lines
     spec["config"]["legend"]["layout"] = {"bottom": {"direction": "vertical", "margin": 4, "offset": 8}}
     for channel in _channels(spec, *_LEGENDS):

@@ -34,7 +34,7 @@ _SSH_FAMILIES = {
 }
 # For the parts of a whole. No two are equally dark.
 SHADES = {
-    "blue": "#0a5a96", "amber": "#f2b545", "red": "#c8551b", "grey": "#dfe3e6", "purple": "#40206a", "green": "#45ae8c",
+    "blue": "#1262a4", "amber": "#f6c35a", "red": "#d05e1e", "grey": "#e4e7ea", "purple": "#2c1550", "green": "#5dbd9b",
 }
 DARK_SHADES = ("blue", "red", "purple")  # text on these is white
 _DASHES = [[1, 0], [6, 3], [1.5, 2], [8, 2, 1.5, 2], [12, 3], [3, 3], [8, 2, 1.5, 2, 1.5, 2], [1.5, 5]]

@@ -15,7 +15,7 @@ _NEEDS = r"% Needs \usepackage{booktabs}"
 # In points. The narrowest of the usual classes is `article` with `twocolumn`.
 COLUMN, PAGE = 229, 469
 _GAP = 8  # between columns, as `floats` sets it
-_LINES = 52  # of a table on one page
+_LINES = 40  # of a table on one page
 
 
 def escape(text: str) -> str:
@@ -55,13 +55,16 @@ def _broken(header: Sequence[str], rows: Sequence[Sequence[str]]) -> tuple[list[
 
     columns = [[row[place] for row in (header, *rows)] for place in range(len(header))]
     least = [widest(each, 0) for each in columns]
+    figures = [place for place, side in enumerate(_sides(header, rows)) if side == "r"]
     # A heading wraps over its cells, to about two lines.
     rooms = [max(widest(each[1:], math.inf), 0.6 * _width(each[0]), 40) for each in columns]
     widths = [widest(each, room) for each, room in zip(columns, rooms, strict=True)]
     while total() > PAGE and (loose := [place for place, width in enumerate(widths) if width > least[place]]):
         place = max(loose, key=widths.__getitem__)
-        rooms[place] = 0.9 * widths[place]
-        widths[place] = widest(columns[place], rooms[place])
+        # Intervals go below their figures everywhere at once, so that all rows look alike.
+        for each in figures if place in figures else [place]:
+            rooms[each] = 0 if each in figures else 0.9 * widths[each]
+            widths[each] = widest(columns[each], rooms[each])
     return [[_wrapped(*each) for each in zip(row, rooms, strict=True)] for row in (header, *rows)], total()
 
 
