@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pqlab import schema, stats
-from pqlab.charts import general, style
-from pqlab.stats import arms
+from pqlab.charts import figure, general, style
+from pqlab.stats import arms, labels
 
 # Linux's shortest retransmission timeout, and when an unanswered SYN is sent again.
 TIMERS_MS = {"shortest timeout": 200, "second SYN": 1000, "third SYN": 3000, "fourth SYN": 7000}
@@ -31,6 +31,7 @@ def summary(samples: pd.DataFrame, metric: str = "total_ms") -> pd.DataFrame:
     )
 
 
+@figure.chart
 def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.VConcatChart:
     """The median, the 95th percentile and the failure rate at each loss rate, with the configurations side by side.
 
@@ -39,15 +40,17 @@ def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.VConcat
     table = summary(samples, metric)
     table["line"] += np.where(table["unsupported"] == table["attempts"], " (unsupported)", "")
     series = table.drop_duplicates("line")
-    scale = style.lines("line", series["line"], series["family"])["color"].to_dict()["scale"]
+    look = style.points("line", series["line"], series["family"])
     channels = {
         "x": alt.X("loss_pct:O", title="Packet loss (%)", axis=alt.Axis(labelAngle=0), scale=alt.Scale(padding=0.3)),
         "xOffset": alt.XOffset("line:N", sort=list(series["line"])),
-        "color": alt.Color("line:N", scale=scale, legend=alt.Legend(title=None, symbolOpacity=1)),
+        "color": look["color"],
     }
     width = max(style.WIDTH, min(1400, 7 * len(table)))
     panels = [
-        _quantile_panel(table, name, style.title(metric), channels).properties(title=title, width=width, height=170)
+        _quantile_panel(table, name, style.title(metric), channels, look["shape"]).properties(
+            title=title, width=width, height=170
+        )
         for name, title in (("median", "Median"), ("p95", "95th percentile"))
     ]
     worst = alt.Scale(domain=[0, max(1, np.nan_to_num(table["failure_pct"].max()))], nice=True)
@@ -59,7 +62,7 @@ def against_loss(samples: pd.DataFrame, metric: str = "total_ms") -> alt.VConcat
 
 
 def _quantile_panel(
-    table: pd.DataFrame, name: str, title: str, channels: dict[str, Any]
+    table: pd.DataFrame, name: str, title: str, channels: dict[str, Any], shape: alt.Shape
 ) -> alt.LayerChart | alt.FacetChart:
     data = table[["line", "loss_pct", name, f"{name}_low", f"{name}_high", f"{name}_bound"]]
     data = data.set_axis(["line", "loss_pct", "value", "low", "high", "bound"], axis=1)
@@ -73,11 +76,12 @@ def _quantile_panel(
     return alt.layer(
         alt.Chart(marks).mark_rule(color=style.MUTED, strokeDash=[2, 3]).encode(y=y),
         base.mark_rule(strokeWidth=2).encode(y=alt.Y("low:Q", title=title), y2="high:Q"),
-        base.transform_filter("!datum.bound").mark_circle(size=50, opacity=1).encode(y=y),
+        base.transform_filter("!datum.bound").mark_point(size=55, filled=True, opacity=1).encode(y=y, shape=shape),
         base.transform_filter("datum.bound").mark_point(shape="triangle-up", filled=True, size=110).encode(y=y),
     )
 
 
+@figure.chart
 def timers(
     samples: pd.DataFrame, metric: str = "total_ms", marks: Mapping[str, float] = TIMERS_MS
 ) -> alt.LayerChart | alt.FacetChart:
@@ -86,39 +90,47 @@ def timers(
     times = curves.data["value"]
     shown = pd.DataFrame(marks.items(), columns=["timer", "value"])
     base = alt.Chart(shown[shown["value"].between(times.min(), times.max())]).encode(x="value:Q")
-    labels = base.mark_text(angle=270, align="left", dx=4, dy=-7, color=style.MUTED).encode(
-        y=alt.value(curves.height), text="timer:N"
+    names = base.mark_text(angle=270, align="left", dx=4, dy=-7, color=style.MUTED).encode(
+        y=alt.value("height"), text="timer:N"
     )
-    return alt.layer(curves, base.mark_rule(color=style.MUTED, strokeDash=[2, 3]), labels)
+    return alt.layer(curves, base.mark_rule(color=style.MUTED, strokeDash=[2, 3]), names)
 
 
-def window_step(samples: pd.DataFrame, metric: str = "total_ms") -> alt.FacetChart:
-    """The median time against the size of the server's flight, in a panel for each initial window."""
+@figure.chart
+def window_step(samples: pd.DataFrame, metric: str = "total_ms") -> alt.VConcatChart:
+    """The median time against the size of the server's flight, over the staircase that slow start predicts."""
     keys = ["initial_window_segments", "group", "signature"]
     done = samples[(samples["status"] == "ok") & ~samples["warmup"]]
-    sizes = done.groupby(keys, observed=True)[["server_bytes", "round_trips", "mtu_bytes"]].median().reset_index()
-    table = stats.summarize(samples, metric, keys, percentiles=[]).merge(sizes, on=keys)
-    table = table.assign(
-        window=[f"Initial window of {segments} segments" for segments in table["initial_window_segments"]],
-        window_bytes=table["initial_window_segments"] * (table["mtu_bytes"] - 52),  # IP, TCP and its time stamps
-        family=style.families(table[["signature"]]),
-        text=[
-            f"{row.signature} ({row.round_trips:g})" + f", {row.timeouts} timed out" * bool(row.timeouts)
-            for row in table.itertuples()
-        ],
-    )
-    data = table[["window", "window_bytes", "family", "text", "server_bytes", "median"]]
-    x = alt.X("server_bytes:Q", title="Sent by the server (bytes)", axis=alt.Axis(tickCount=6))
-    base = alt.Chart().encode(x=x, y=alt.Y("median:Q", title=f"{style.title(metric)}, median"))
-    layers = [
-        base.mark_circle(size=80, opacity=1).encode(color=style.colour(data["family"])),
-        base.mark_text(angle=90, align="left", dx=8, fontSize=10).encode(text="text:N"),
-        alt.Chart().mark_rule(color=style.MUTED, strokeDash=[4, 3]).encode(x="window_bytes:Q"),
-    ]
-    note = "Round trips are in brackets. The dashed line is the most that the window can hold"
-    return (
-        alt.layer(*layers, data=data)
-        .properties(width=330, height=360)
-        .facet(column=alt.Column("window:N", title=None, sort=list(data["window"].unique())))
-        .properties(title=general._heading("The step at the initial window", note, samples))
-    )
+    sizes = done.groupby(keys, observed=True)[["server_bytes", "mtu_bytes"]].median().reset_index()
+    table = stats.summarize(samples, metric, [*keys, "rtt_ms"], percentiles=[]).merge(sizes, on=keys)
+    table["label"] = [arms.label(row) for row in table[labels.naming(table, keys[1:])].to_dict("records")]
+    table = table.assign(family=style.families(table), kb=table["server_bytes"] / 1000).sort_values("kb")
+    series = table.drop_duplicates("label")
+    look = style.points("label", series["label"], series["family"])
+    right_kb = 1.12 * table["kb"].max()
+    x = alt.X("kb:Q", title="Sent by the server (kB)", scale=alt.Scale(domain=[0, right_kb], nice=False))
+    y = alt.Y("median:Q", title=style.title(metric), scale=alt.Scale(domain=[0, 1.15 * table["median"].max()]))
+    panels = []
+    for (segments, rtt_ms), rows in table.groupby(["initial_window_segments", "rtt_ms"]):
+        window_kb = segments * (rows["mtu_bytes"].iloc[0] - 52) / 1000  # less IP, TCP and its time stamps
+        stairs = _stairs(window_kb, right_kb, rtt_ms, first_trips=2 if metric == "total_ms" else 1)
+        steps = alt.Chart(stairs).encode(x=x, y=y)
+        layers = [
+            steps.mark_line(interpolate="step-after", color=style.MUTED, strokeWidth=1.5, clip=True),
+            steps.mark_text(align="left", dx=5, dy=12, color=style.MUTED, clip=True).encode(text="text:N"),
+            alt.Chart(rows[["label", "kb", "median"]])
+            .mark_point(size=90, filled=True, opacity=1)
+            .encode(x=x, y=y, **look),
+        ]
+        panels.append(alt.layer(*layers, title=f"Initial window of {segments} segments", width=style.WIDTH, height=130))
+    note = "Points are measured medians. The line is counted: the round trips that each size needs"
+    return alt.vconcat(*panels, title=general._heading("The step at the initial window", note, samples))
+
+
+def _stairs(window_kb: float, right_kb: float, rtt_ms: float, first_trips: int) -> pd.DataFrame:
+    """The left end of each step, and the right end of the last. The window doubles each round trip."""
+    steps, sent_kb, trips = [], 0.0, first_trips
+    while sent_kb < right_kb:
+        steps.append((sent_kb, trips * rtt_ms, arms.counted(trips, "round trip")))
+        sent_kb, window_kb, trips = sent_kb + window_kb, 2 * window_kb, trips + 1
+    return pd.DataFrame([*steps, (right_kb, steps[-1][1], "")], columns=["kb", "median", "text"])
