@@ -70,7 +70,7 @@ def test_the_binder_image_runs_every_notebook_unprivileged(docker_host, tmp_path
         client.api.remove_image(image)
     print(said)
     assert code == 0 and said.startswith("1234\nCapEff:\t0000000000000000")
-    replayed = {line[:2]: int(line.split()[1]) for line in said.splitlines() if ".ipynb " in line}
+    replayed = {line.partition("-")[0]: int(line.split()[1]) for line in said.splitlines() if ".ipynb " in line}
     assert len(replayed) == len(list(paths.NOTEBOOKS.glob("*.ipynb")))
     assert not any(replayed[number] for number in ("00", "01", "03"))
     assert all(replayed[number] for number in ("05", "06", "07", "08"))

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -18,7 +19,10 @@ from pqlab.errors import InputError
 from pqlab.measure import run
 from pqlab.notebook import book, lesson
 
-every_notebook = pytest.mark.parametrize("path", sorted(paths.NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+LESSONS = sorted(paths.NOTEBOOKS.glob("*.ipynb"))
+IN_A_KERNEL = ("00-start-here", "08-packets", "13-explorer")  # they ask the machine, or show widgets
+DRAW = book.Book.chart
+every_notebook = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
 def shown(text, kind):
@@ -47,17 +51,43 @@ def test_it_is_a_lesson_with_small_outputs(path):
         assert (path.parent / target).exists(), target
 
 
-@every_notebook
-def test_it_opens_with_no_toolbox(path, tmp_path, monkeypatch):
+def check_replay(stem, findings, warnings, everything, folder):
+    assert findings and not any(re.search(r"\bnan\b", text) for text in findings)
+    assert stem == "08-packets" or "<address>" not in everything  # saving has hidden no figure
+    assert not list(folder.glob("cache/toolbox/*"))
+    if (renew.RECORDED / stem).exists():
+        assert any(text.startswith("Recorded run") for text in warnings)
+
+
+@pytest.mark.parametrize("path", [path for path in LESSONS if path.stem not in IN_A_KERNEL], ids=lambda path: path.stem)
+def test_it_runs_with_no_toolbox(path, shell, tmp_path, monkeypatch):
+    """In this process, which saves starting a kernel for each."""
+    outputs = []
+    monkeypatch.setattr(book, "display", outputs.append)
+    monkeypatch.setattr(book.Book, "chart", DRAW)
+    for file in (path, path.parent / "solutions" / path.name):
+        for cell in nbformat.read(file, as_version=4).cells:
+            if cell.cell_type == "code":
+                exec(shell.transform_cell(cell.source), shell.user_ns)
+            if "parameters" in cell.metadata.get("tags", []):
+                shell.user_ns["stored"] = "recorded"
+    marks = [output.metadata["pqlab"] for output in outputs]
+    findings, warnings = ([mark["text"] for mark in marks if mark["kind"] == kind] for kind in ("finding", "warning"))
+    check_replay(path.stem, findings, warnings, str(marks), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[] if path.stem in IN_A_KERNEL else pytest.mark.on_request)
+        for path in LESSONS
+    ],
+)
+def test_it_opens_in_a_kernel_with_no_toolbox(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
     executed = renew.execute(path, {"stored": "recorded"}, tmp_path, "docker")
-    assert shown(executed, "finding")
-    assert not any(re.search(r"\bnan\b", text) for text in shown(executed, "finding"))
-    assert path.stem == "08-packets" or "<address>" not in executed  # saving has hidden no figure
-    assert not list(tmp_path.glob("cache/toolbox/*"))
-    if (renew.RECORDED / path.stem).exists():
-        assert any(text.startswith("Recorded run") for text in shown(executed, "warning"))
+    check_replay(path.stem, shown(executed, "finding"), shown(executed, "warning"), executed, tmp_path)
 
 
 @pytest.mark.on_request
@@ -98,7 +128,7 @@ def shell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
-    monkeypatch.setattr(book.Book, "chart", lambda _, chart, name: style.spec(chart))
+    monkeypatch.setattr(book.Book, "chart", lambda _, chart, name, lead=False: style.spec(chart))
     found = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     yield found
     found.restore_sys_module_state()
@@ -106,17 +136,26 @@ def shell(tmp_path, monkeypatch):
 
 
 def test_solutions_run_their_lesson_unseen_unless_the_reader_has(shell, capsys):
-    lesson.run("00-start-here", stored="recorded", n=7)
-    assert shell.user_ns["n"] == 7 and len(shell.user_ns["samples"]) and not capsys.readouterr().out
-    lesson.run("00-start-here", stored="recorded", n=8)
-    assert shell.user_ns["n"] == 8
-    shell.user_ns |= {"book": pqlab.Book("00-start-here"), "samples": "mine"}
-    lesson.run("00-start-here", stored="recorded")
-    assert shell.user_ns["samples"] == "mine"
+    name = "00a-what-is-post-quantum"
+    for dimension in (7, 8):
+        lesson.run(name, dimension=dimension)
+        assert len(shell.user_ns["secret"]) == dimension and not capsys.readouterr().out
+    shell.user_ns |= {"book": pqlab.Book(name), "secret": "mine"}
+    lesson.run(name)
+    assert shell.user_ns["secret"] == "mine"
     with pytest.raises(InputError, match="no parameter stroed"):
         lesson.run("06-openvpn", stroed="recorded")
     with pytest.raises(InputError, match="06-openvpn"):
         lesson.run("06-openvnp")
+
+
+def test_the_toy_scheme_works_needs_its_noise_and_counts_ml_kem(shell):
+    lesson.run("00a-what-is-post-quantum")
+    toy = SimpleNamespace(**shell.user_ns)
+    assert toy.right == len(toy.bits)
+    assert (toy.solve(toy.matrix, toy.matrix @ toy.secret) == toy.secret % toy.q).all()
+    assert (toy.solve(toy.matrix, toy.public) == toy.secret % toy.q).sum() < 3
+    assert (toy.key_bytes, toy.ciphertext_bytes) == (toy.real.client_share_bytes, toy.real.server_share_bytes)
 
 
 @pytest.mark.on_request
@@ -198,7 +237,8 @@ def spoil(shell, monkeypatch):
 @pytest.mark.parametrize("stem", sorted(path.name for path in renew.RECORDED.iterdir()))
 def test_it_survives_when_no_attempt_succeeds_and_shows_the_cause(spoil, stem, status):
     findings, everything = spoil(stem, status)
-    assert CAUSE in everything or not spoil.spoiled
+    print(findings)
+    assert CAUSE in everything if spoil.spoiled else stem == "14-calibration"  # whose rows are no attempts
     assert not re.search(r"\b(nan|inf|None|unknown)\b|<NA>|(?<!at least )\b10,000(\.0+)? ms", findings)
 
 

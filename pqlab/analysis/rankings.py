@@ -1,11 +1,14 @@
 """League tables of primitives. Reads samples and touches no host."""
 
+from typing import Any
+
 import pandas as pd
 
 from pqlab.errors import InputError
-from pqlab.stats import arms, labels, summarize
+from pqlab.stats import arms, compare, labels, summarize
 
 _FACTS = ["role", "family", "kind", "level", "public_key_bytes", "ciphertext_bytes", "signature_bytes"]
+_LIBRARIES = {"openssl": "OpenSSL", "aws-lc": "AWS-LC"}  # as a sentence spells them
 _ORDER = ["keygen", "encaps", "decaps", "sign", "verify"]
 _METRICS = ("time_us", "cpu_us", "cycles", "peak_heap_bytes", "peak_stack_bytes")
 
@@ -79,3 +82,35 @@ def uses(samples: pd.DataFrame) -> pd.DataFrame:
     found = pd.DataFrame(rows, columns=["label", *table.attrs["by"], *_FACTS, "time_us"])
     sent = found.ciphertext_bytes.where(found.role == "group", found.signature_bytes)
     return found.assign(sent_bytes=found.public_key_bytes + sent)
+
+
+def each_use(samples: pd.DataFrame) -> pd.DataFrame:
+    """Rows for `summarize` and `compare`, one a use: the nth calls of a round's operations, with their times added."""
+    rows = samples[samples.status.eq("ok") & ~arms.flag(samples, "warmup")]
+    rows = rows[(rows.role == "group") | (rows.operation != "keygen")].reset_index(drop=True)
+    settings = [key for key in ("measurement", "round", *arms.CONFIGURATION) if key in rows and key != "operation"]
+    turn = rows.groupby([*settings, "operation"], dropna=False, observed=True).cumcount()
+    calls = rows.groupby([*settings, turn], dropna=False, observed=True)["time_us"]
+    whole = calls.transform("count") == rows.role.map({"group": 3, "signature": 2})
+    rows = rows.assign(time_us=calls.transform("sum"))[whole & (calls.cumcount() == 0)]
+    return rows[[*settings, "warmup", "status", "time_us"]]
+
+
+def costs(samples: pd.DataFrame) -> pd.DataFrame:
+    """`uses`, where `time_us` is the median of whole uses, and has an interval. `library` is for sentences."""
+    table = uses(samples).drop(columns="time_us")
+    table["library"] = [_LIBRARIES.get(name, name) for name in table.implementation]
+    times = summarize(each_use(samples), "time_us", ["algorithm", "implementation"], percentiles=())
+    keys = [key for key in times.attrs["by"] if key in table]
+    names = {f"median{end}": f"time_us{end}" for end in ("", "_low", "_high")}
+    return table.merge(times[[*keys, *names]].rename(columns=names), on=keys).sort_values(["role", "time_us"])
+
+
+def multiple(samples: pd.DataFrame, new: Any, old: Any) -> list[Any]:
+    """The comparison of a use of `new` with one of `old`, two rows of `costs`. There is none on an emulated CPU."""
+    rows = each_use(samples[~arms.flag(samples, "emulated")])
+    ours, theirs = (rows.algorithm.eq(row.algorithm) & rows.implementation.eq(row.implementation) for row in (new, old))
+    if not (ours.any() and theirs.any()):
+        return []
+    baseline = {"algorithm": old.algorithm, "implementation": old.implementation}
+    return list(compare(rows[ours | theirs], "time_us", baseline).dropna(subset="ratio").head(1).itertuples())
