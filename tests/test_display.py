@@ -98,3 +98,11 @@ def test_a_summary_with_a_column_added_shows_it_and_a_part_keeps_its_unit(sample
     assert list(display.brief(table.assign(mine=1)).cells) == ["Group", "n", "Median", "p95", "Mean", "Mine", "Note"]
     assert display.brief(table[["group", "median"]]).caption.startswith("Handshake (ms). Throughout")
     assert display.brief(table[["group"]].assign(cores=2)).caption == ""
+
+
+def test_what_is_compared_keeps_its_column_in_a_table_of_one_row(samples):
+    rows = samples[samples.group == "x25519"]
+    brief = display.brief(
+        pqlab.compare(pd.concat([rows.assign(profile=each) for each in ("minimal", "web")]), METRIC, "minimal")
+    )
+    assert brief.cells["Chain profile"].tolist() == ["web"] and "web" not in brief.caption and "x25519" in brief.caption

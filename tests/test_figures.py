@@ -67,6 +67,7 @@ def every_chart():
                 )
 
 
+@pytest.mark.on_request
 def test_every_chart_takes_a_size_and_is_in_the_gallery():
     found = dict(every_chart())
     assert set(found) == set(gallery.CHARTS)

@@ -42,7 +42,7 @@ def layers() -> dict[str, Callable[..., pd.DataFrame]]:
 
 
 def _named(widget: Any, name: str) -> Any:
-    widget.description = name
+    widget.description, widget.style.description_width = name, "90px"
     widget.add_class(f"pqlab-{name.lower().replace(' ', '-')}")
     return widget
 

@@ -158,9 +158,10 @@ def _of_statistics(table: pd.DataFrame) -> tuple[list[str], dict[str, Any], list
     """The columns that name the rows of a summary or a comparison, its constant settings, and its figures."""
     keys = table.attrs["by"]
     varying = [key for key in keys if table[key].nunique(dropna=False) > 1]
+    if "ratio" in table:  # a setting that all rows have, and the baseline has not, is the very thing compared
+        varying = [key for key in keys if key in varying or key not in table.attrs["shared"]]
     named = labels.needed(table, varying) or [key for key in keys if key in arms.NAMES]
-    if "ratio" in table:  # an algorithm that the baseline lacks is what is compared, even if all rows have it
-        named = [key for key in keys if key in named or (key in arms.NAMES and key not in table.attrs["shared"])]
+    if "ratio" in table:
         figures = ["value", "difference", "ratio", "verdict"]
     else:
         tails = [name for name in table.columns if re.fullmatch(r"p[\d.]+", name) and name not in keys]
