@@ -1,12 +1,15 @@
+import inspect
 import math
 
 import numpy as np
 import pandas as pd
 import pytest
 from drawing import drawn
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pqlab
-from pqlab.analysis import replication
+from pqlab.analysis import libraries, replication
 from pqlab.analysis.replication import CLAIMS, INCONCLUSIVE, NOT_REPRODUCED, NOT_TESTABLE, REPRODUCED
 from pqlab.charts import replication as pictures
 from pqlab.errors import InputError, Unavailable
@@ -36,11 +39,49 @@ def test_each_paper_satisfies_its_own_claims():
     table = replication.judge({}).set_index("claim")
     assert ((table["true_from"] < table["published"]) & (table["published"] < table["true_to"])).all()
     assert set(table["verdict"]) == {NOT_TESTABLE}
-    assert all(sum(claim.study == study for claim in CLAIMS) >= 2 for study in {claim.study for claim in CLAIMS})
     expected = {"R3": 29.62 / 3.11, "T2": 5683 / 7111, "T3": (102 / 46) / (22 / 11), "G2": 1.726 / 0.294}
+    expected |= {"R6": (0.110 + 0.039) / (0.013 + 0.012 + 0.011), "S6": 0.324 / 0.397, "G3": 6.495 / 5.547}
+    assert "larger parameter sets" in table.loc["T2", "published_caveat"]
     assert table.loc[list(expected), "published"].to_dict() == pytest.approx(expected)
     points = drawn(pictures.verdicts(table.reset_index()), "published")
     assert sorted(set(points["published"])) == pytest.approx(sorted(set(table["published"])))
+
+
+def test_one_machine_can_test_a_headline_of_each_paper():
+    testable = [claim for claim in CLAIMS if not claim.untestable and "platform" not in claim.terms[0]]
+    assert {claim.study for claim in testable if claim.role == "headline"} == {claim.study for claim in CLAIMS}
+
+
+def test_same_means_what_compare_calls_equivalent():
+    factor = 1 + inspect.signature(pqlab.compare).parameters["margin"].default
+    assert replication.region("same", 1.2) == pytest.approx((1 / factor, factor))
+
+
+@pytest.mark.parametrize(
+    ("form", "printed", "expected"),
+    [
+        ("far more", 9.5, (4.75, math.inf)),
+        ("far more", 3, (2, math.inf)),
+        ("little more", 1.2, (0, 1.26)),
+        ("little more", 0.8, (0, 1.05)),
+        ("as published", 1.3, (1.2, 1.45)),
+        ("as published", 1 / 1.3, (1 / 1.45, 1 / 1.2)),
+    ],
+)
+def test_the_bar_follows_the_published_ratio(form, printed, expected):
+    assert replication.region(form, printed) == pytest.approx(expected)
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.floats(0.01, 100).filter(lambda ratio: abs(ratio - 1) > 1e-6))
+def test_no_effect_never_passes_for_a_published_one(printed):
+    least, most = replication.region("as published", printed)
+    assert least < printed < most and not least <= 1 <= most
+
+
+def test_an_unknown_form_is_refused():
+    with pytest.raises(InputError, match="little more"):
+        replication.region("equal", 1)
 
 
 @pytest.mark.parametrize(
@@ -57,10 +98,75 @@ def test_the_rule(low, high, form, expected):
     assert replication.verdict(low, high, *replication.region(form, 1)) == expected
 
 
-@pytest.mark.parametrize(("ratio", "expected"), [(1.1, REPRODUCED), (1.25, INCONCLUSIVE), (2, NOT_REPRODUCED)])
+@pytest.mark.parametrize(("ratio", "expected"), [(0.9, REPRODUCED), (1.19, INCONCLUSIVE), (1.3, NOT_REPRODUCED)])
 def test_a_known_ratio_is_found(ratio, expected):
     row = judged("R2", pd.concat([pair(ratio), rows(9, group="MLKEM512", implementation="openssl")]))
     assert row.verdict == expected and row.ours_low < ratio < row.ours_high
+
+
+def test_checks_are_never_called_reproduced():
+    def tunnels(ratio):
+        return pair(ratio).replace("MLKEM512", "hqc128").rename(columns={"total_ms": "establish_ms"})
+
+    assert [judged("R4", tunnels(ratio)).verdict for ratio in (4, 1)] == ["check passed", "check failed"]
+    assert {claim.name for claim in CLAIMS if claim.role not in ("headline", "detail")} == {"R4", "S3", "Z3", "G1"}
+
+
+@pytest.mark.parametrize("ratio", [1, 6])
+def test_a_set_up_that_we_lack_gives_a_ratio_and_no_verdict(ratio):
+    row = judged("G2", pair(ratio).rename(columns={"total_ms": "tcp_to_tls_ms"}))
+    assert row.verdict == NOT_TESTABLE and "CyPerf" in row.note and row.ours == pytest.approx(ratio)
+
+
+def test_a_term_may_add_operations_or_columns():
+    times = {"ML-DSA-44": {"keygen": 99, "sign": 20, "verify": 4}, "MLKEM512": {"keygen": 1, "encaps": 2, "decaps": 3}}
+    calls = [
+        rows(time, algorithm=name, operation=operation, implementation="liboqs")
+        for name, operations in times.items()
+        for operation, time in operations.items()
+    ]
+    row = judged("R6", pd.concat(calls))
+    assert row.ours == pytest.approx(4) and row.ours_low < 4 < row.ours_high and row.verdict == REPRODUCED
+    sides = [
+        rows(1, group=group, signature=f"{name}:{name}", client_cpu_ms=client, server_cpu_ms=server)
+        for group, name, client, server in (
+            ("X25519MLKEM768", "ML-DSA-65", 2.0, 4.0),
+            ("x25519", "ECDSA-P256", 3.0, 1.0),
+        )
+    ]
+    assert judged("Z4", pd.concat(sides))[["ours", "verdict"]].tolist() == [1.5, NOT_REPRODUCED]
+
+
+def test_a_claim_about_means_sees_stalls_that_a_median_does_not():
+    stalling = rows(1, group="kyber512", loss_pct=10)
+    stalling.loc[:39, "total_ms"] += 10
+    row = judged("S6", pd.concat([stalling, rows(1, group="secp256r1", loss_pct=10)]))
+    assert row.ours == pytest.approx(3, rel=0.01) and row.verdict == NOT_REPRODUCED
+
+
+def test_verdicts_in_words():
+    table = pd.DataFrame({"claim": list("ABCD"), "verdict": [INCONCLUSIVE, REPRODUCED, NOT_REPRODUCED, REPRODUCED]})
+    assert replication.tally(table) == "2 reproduced (B, D), 1 not reproduced (C) and 1 inconclusive (A)"
+    assert (replication.tally(table[:1]), replication.tally(table[:0])) == ("1 inconclusive (A)", "none")
+
+
+def test_a_claims_fate_across_libraries():
+    verdicts = {
+        "A": [REPRODUCED, NOT_TESTABLE],
+        "B": [REPRODUCED, INCONCLUSIVE],
+        "C": [NOT_REPRODUCED, NOT_REPRODUCED],
+        "D": [NOT_REPRODUCED, INCONCLUSIVE],
+        "E": ["check passed", "check passed"],
+    }
+    table = pd.DataFrame(verdicts, ["go", "rustls"]).rename_axis("stack").reset_index()
+    table = table.melt("stack", var_name="claim", value_name="verdict").assign(counts=lambda t: t["claim"] != "E")
+    fates = [
+        "reproduced wherever tested",
+        "reproduced in go, but inconclusive in rustls",
+        "not reproduced wherever tested",
+        "not reproduced in go, but inconclusive in rustls",
+    ]
+    assert libraries.fates(table) == {fate: [name] for fate, name in zip(fates, "ABCD", strict=True)}
 
 
 def test_unfit_rows_give_no_verdict():
@@ -69,6 +175,7 @@ def test_unfit_rows_give_no_verdict():
     for samples in (pair(1, emulated=True), pair(1, status="unsupported"), two_hosts, rows(1)):
         row = judged("R2", samples)
         assert row.verdict == NOT_TESTABLE and row.note
+    assert judged("R2", pair(1, status="failed", error="no route")).note.endswith(": no route")
 
 
 def test_arm_claims_need_both_machines():
@@ -85,10 +192,11 @@ def test_arm_claims_need_both_machines():
 
 
 def test_timeouts_make_a_lower_bound():
-    lossy = rows(1, group="kyber512", loss_pct=3)
+    lossy = rows(1, group="kyber512", loss_pct=4)
     lossy.loc[:39, ["status", "total_ms"]] = "timeout", math.nan
     row = judged("S3", pd.concat([lossy, rows(1, group="kyber512", loss_pct=0)]))
-    assert (row.verdict, row.ours_bound, row.ours_high) == (REPRODUCED, ">=", math.inf)
+    assert (row.verdict, row.ours_bound, row.ours_high) == ("check passed", ">=", math.inf)
+    assert row.note == "40 of 400 attempts timed out"
 
 
 def test_recorded_and_missing_runs_are_told_apart(tmp_path, monkeypatch):
@@ -101,7 +209,7 @@ def test_recorded_and_missing_runs_are_told_apart(tmp_path, monkeypatch):
     pqlab.save(pair(1), tmp_path / "recorded" / "b" / "rios-tls")
     lab = retest.Runs(pqlab.Book("b"))
     lab.measure("rios-tls", unavailable)
-    lab.measure("gomez-https", lambda: pair(1, measurement="new"))
+    lab.measure("gomez-https", lambda: pair(1, measurement="new").replace("MLKEM512", "X25519MLKEM768"))
     assert lab.measure("rios-vpn", unavailable) is None
     table = replication.judge(lab.samples).set_index("claim")
     assert list(table.loc[["R2", "G3"], "rests_on"]) == ["recorded", "this run"]

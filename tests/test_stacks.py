@@ -78,7 +78,7 @@ def test_ratios_stay_within_a_stack_and_claims_are_judged_in_each(ideal):
 
     verdicts = libraries.survival({"handshakes": ideal})
     bytes_double = verdicts[verdicts["claim"] == "Z3"]
-    assert list(bytes_double["stack"]) == list(schema.STACKS) and set(bytes_double["verdict"]) == {"reproduced"}
+    assert list(bytes_double["stack"]) == list(schema.STACKS) and set(bytes_double["verdict"]) == {"check passed"}
     assert list(libraries.side_by_side(verdicts)) == ["claim", "text", "published", *schema.STACKS]
     assert libraries.survival({"handshakes": ideal.assign(resumed=True)}).empty
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pqlab import results, stats
 from pqlab.analysis import replication
-from pqlab.analysis.replication import Claim
+from pqlab.analysis.claims import Claim, Where
 from pqlab.common import wording
 from pqlab.stats import arms
 
@@ -17,46 +17,22 @@ HYBRID = {"group": "X25519MLKEM768", "signature": "ECDSA-P256"}
 POST_QUANTUM = {"group": "X25519MLKEM768", "signature": "ML-DSA-65"}
 
 _STUDIED = {claim.name: claim for claim in replication.CLAIMS}
-# The paper's chains are leaf:root, as ours are.
-_THEIRS = tuple(pair | {"signature": f"{pair['signature']}:{pair['signature']}"} for pair in (POST_QUANTUM, CLASSICAL))
 
 
-def _again(name: str, run: str, ours: replication.Where, *terms: replication.Where) -> Claim:
+def _again(name: str, run: str, ours: Where, *terms: Where) -> Claim:
     """A claim of the replication, on other rows."""
     claim = _STUDIED[name]
     return replace(claim, run=run, ours=ours, terms=terms or claim.terms, their_terms=claim.their_terms or claim.terms)
-
-
-def _headline(name: str, text: str, metric: str, quantile: float, theirs: replication.Where) -> Claim:
-    """One of Schmatz's ratios of the post-quantum handshake to the classical one."""
-    claim = _again("Z1", "handshakes", {"quantile": quantile}, POST_QUANTUM, CLASSICAL)
-    theirs = theirs | {"variant": "parent_not_verified"}
-    return replace(claim, name=name, text=text, metric=metric, theirs=theirs, their_terms=_THEIRS)
 
 
 CLAIMS = (
     _again("Z1", "handshakes", {}, HYBRID, CLASSICAL),
     _again("Z2", "handshakes", POST_QUANTUM),
     _again("Z3", "handshakes", {}, HYBRID, CLASSICAL),
-    _headline(
-        "Z4",
-        "With the hybrid and ML-DSA-65, a handshake takes over three times as long",
-        "handshake_ms",
-        0.5,
-        {"metric": "total_cpu_time", "statistic": "median"},
-    ),
-    _headline(
-        "Z5",
-        "With the hybrid and ML-DSA-65, server CPU at p99 is about twenty times as high",
-        "server_cpu_ms",
-        0.99,
-        {"metric": "server_cpu_time", "statistic": "p99"},
-    ),
+    _again("Z4", "handshakes", _STUDIED["Z4"].ours, POST_QUANTUM, CLASSICAL),
+    _again("Z5", "handshakes", _STUDIED["Z5"].ours, POST_QUANTUM, CLASSICAL),
     _again("R2", "rios", {}, {"group": "MLKEM512"}, {"group": "x25519"}),
-    _again("T2", "turino", {}),
 )
-
-
 _KEYS = ["client_stack", "server_stack", "group", "signature"]
 _PLAIN = {"mutual": False, "resumed": False, "rtt_ms": 0, "loss_pct": 0, "profile": "minimal"}  # as Schmatz measured
 
@@ -155,20 +131,12 @@ def side_by_side(verdicts: pd.DataFrame) -> pd.DataFrame:
 
 
 def fates(verdicts: pd.DataFrame) -> dict[str, list[str]]:
-    """The claims that two or more stacks decided, by whether those agree."""
+    """The names of the claims that count, by their fate across the stacks that could test them."""
     found: dict[str, list[str]] = {}
-    for (claim, text), rows in verdicts.groupby(["claim", "text"], sort=False):
-        holds, fails = (
-            ", ".join(rows["stack"][rows["verdict"] == verdict])
-            for verdict in (replication.REPRODUCED, replication.NOT_REPRODUCED)
-        )
-        if holds and fails:
-            fate, where = "Claims that depend on the library", f"holds in {holds}, and not in {fails}"
-        elif "," in holds:
-            fate, where = "Claims that survive a change of library", f"holds in {holds}"
-        elif "," in fails:
-            fate, where = "Claims that no library was shown to bear out", f"does not hold in {fails}"
-        else:
-            continue
-        found.setdefault(fate, []).append(f"{claim}, “{text}”, {where}")
+    tested = verdicts[verdicts["verdict"].isin(replication.VERDICTS[:3]) & arms.flag(verdicts, "counts")]
+    for claim, rows in tested.groupby("claim", sort=False):
+        stacks = rows.groupby("verdict")["stack"].agg(replication.listed)
+        words = [f"{verdict} in {stacks[verdict]}" for verdict in replication.VERDICTS if verdict in stacks]
+        fate = ", but ".join(words) if len(stacks) > 1 else f"{stacks.index[0]} wherever tested"
+        found.setdefault(fate, []).append(str(claim))
     return found

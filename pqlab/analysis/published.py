@@ -22,11 +22,13 @@ _CAVEATS = [
     ("rios", "metric in ['crypto_time', 'crypto_share']", "counts the client's work only"),
     ("rios", "table in ['10', '12'] and metric == 'tls_handshake'", "seems to end earlier than in Tables 8 and 9"),
     ("rios", "table in ['11', '13']", "stalled connections seem to be left out"),
+    ("rios", "table == '4' and platform == 'x86' and group == 'p521_mlkem1024'", "levels 1 and 3 show no such cost"),
     ("souvatzidaki", "statistic in ['median', 'p95']", "a process's lifetime, rounded up to a polling step"),
     ("souvatzidaki", "statistic not in ['median', 'p95']", "does not fit the medians of the same paper"),
     ("schmatz", "metric == 'total_cpu_time'", "a sum of two quantiles"),
     ("schmatz", "metric in ['max_session_rate', 'transport_latency']", "modelled, at 10 bits a byte"),
     ("turino", "unit == 'cycles' and value > 1e11", "too large to be true"),
+    ("turino", "table in ['IX', 'XII']", "in the same table, larger parameter sets beat smaller ones"),
     ("gomez", "metric == 'crypto_overhead_share'", "divided by a sum of percentiles"),
     ("montenegro", "layer == 'quic'", "QUIC is MsQuic, and TLS is OpenSSL"),
     ("montenegro", "layer == 'quic' and network.str.startswith('loss')", "MsQuic, with some attempts left out"),
@@ -72,7 +74,7 @@ def speedups() -> pd.DataFrame:
     protocols = "statistic == 'median' and table in ['4', '5', '8', '9']"
     tables = []
     for rows, x86, arm in (
-        (rios.query(f"({primitives}) or ({protocols})"), "Xeon 4214, virtual", "Apple M2"),
+        (rios.query(f"({primitives}) or ({protocols})"), "Xeon 4214 (virtual)", "Apple M2"),
         (turino.query(primitives), "Core i5-6500T", "Raspberry Pi 4"),
     ):
         keys = ["source", "layer", "group", "signature", "metric"]
