@@ -1,11 +1,17 @@
 """Pictures of a table of speed-ups, from `stats.speedups` or `published.speedups`."""
 
+from typing import Any
+
 import altair as alt
 import numpy as np
 import pandas as pd
 
-from pqlab.charts import general, style
+from pqlab import algorithms
+from pqlab.analysis import machines
+from pqlab.charts import figure, general, style
 from pqlab.stats import arms
+
+_LATTICES = ("ML-KEM", "ML-DSA")  # in colour, since they are what the book deploys
 
 
 def _prepared(table: pd.DataFrame) -> pd.DataFrame:
@@ -25,31 +31,35 @@ def _title(text: str, note: str, table: pd.DataFrame) -> alt.Title:
     return alt.Title(text, subtitle=notes)
 
 
-def speedups(table: pd.DataFrame) -> alt.LayerChart:
-    """A dot for each configuration, on a row for each layer and pair of machines."""
+@figure.chart
+def speedups(table: pd.DataFrame) -> Any:
+    """A dot for each configuration, on a row for each kind of work, in a panel for each pair of machines."""
     rows = _prepared(table)
-    rows["row"] = rows["pair"] + " · " + rows["layer"].astype(str)
-    rows["offset"] = rows.groupby("row")["family"].rank(method="first", pct=True)
-    data = rows[["row", "offset", "family", "speedup", "speedup_low", "speedup_high"]].replace([0, np.inf], np.nan)
-    scale, axis = general.scale_of([1, *data[["speedup", "speedup_low", "speedup_high"]].to_numpy(float).ravel()], True)
-    title = "Speed-up (right of 1: the first machine is faster)"
-    base = alt.Chart(data).encode(
-        y=alt.Y("row:N", title=None, sort=list(rows["row"].unique())),
-        yOffset=alt.YOffset("offset:Q", scale=alt.Scale(domain=[-0.2, 1.4])),
-        color=style.colour(rows["family"]),
-    )
-    layers = [
-        alt.Chart(pd.DataFrame({"x": [1]})).mark_rule().encode(x=alt.X("x:Q", scale=scale, axis=axis, title=title)),
-        base.mark_rule(opacity=0.5).encode(x="speedup_low:Q", x2="speedup_high:Q"),
-        base.mark_circle(size=40, opacity=0.9).encode(x="speedup:Q"),
-    ]
-    heading = _title("Speed-up in each layer", "A dot is one configuration", table)
-    return alt.LayerChart(layer=layers, title=heading, width=style.WIDTH, height=70 * max(1, rows["row"].nunique()))
+    rows["kind"] = machines.kinds(rows)
+    rows["offset"] = rows.groupby(["pair", "kind"]).cumcount() % 5
+    rows["family"] = rows["kind"].str.removesuffix(" primitives").where(lambda kind: kind.isin(_LATTICES), "other")
+    figures = ["speedup", "speedup_low", "speedup_high"]
+    rows[figures] = rows[figures].astype(float).replace([0, np.inf], np.nan)
+    scale, axis = general.scale_of([1, *rows[figures].to_numpy().ravel()], True)
+    x = alt.X("speedup:Q", scale=scale, axis=axis, title="Speed-up (right of 1: the first machine is faster)")
+    panels = []
+    for pair, part in rows.groupby("pair", sort=False):
+        order = list(part.sort_values(["layer", "kind"])["kind"].unique())
+        base = alt.Chart(part[["kind", "offset", "family", *figures]]).encode(
+            y=alt.Y("kind:N", title=None, sort=order),
+            yOffset=alt.YOffset("offset:Q", scale=alt.Scale(domain=[-2, 6])),
+            color=style.colour([*_LATTICES, "other"], legend=False),
+        )
+        layers = [
+            alt.Chart(pd.DataFrame({"speedup": [1]})).mark_rule().encode(x=x),
+            base.mark_rule(opacity=0.5).encode(x="speedup_low:Q", x2="speedup_high:Q"),
+            base.mark_circle(size=36, opacity=0.85).encode(x="speedup:Q"),
+        ]
+        panels.append(alt.LayerChart(layer=layers, title=str(pair), width=style.WIDTH, height=24 * len(order)))
+    return alt.vconcat(*panels, title=_title("Speed-up by kind of work", "A dot is one configuration", table))
 
 
-def ranks(table: pd.DataFrame, title: str = "Ranking on each machine") -> alt.LayerChart:
-    """Each configuration's place on the two machines, joined by a line. Lines cross where the ranking flips."""
-    rows = _prepared(table)
+def _slopes(rows: pd.DataFrame, title: str, colour: alt.Color) -> alt.LayerChart:
     names = general.labels_of(rows.iloc[:, : list(rows.columns).index("time_ms")])
     sides = [
         pd.DataFrame(
@@ -69,11 +79,26 @@ def ranks(table: pd.DataFrame, title: str = "Ranking on each machine") -> alt.La
         "y": alt.Y("rank:O", axis=None),
     }
     layers = [
-        alt.Chart(pd.concat(sides))
-        .mark_line(point=True)
-        .encode(**position, detail="name:N", color=style.colour(rows["family"])),
+        alt.Chart(pd.concat(sides)).mark_line(point=True).encode(**position, detail="name:N", color=colour),
         alt.Chart(sides[0]).mark_text(align="right", dx=-8).encode(**position, text="text:N"),
         alt.Chart(sides[1]).mark_text(align="left", dx=8).encode(**position, text="text:N"),
     ]
-    heading = _title(title, "Fastest at the top", table)
-    return alt.LayerChart(layer=layers, title=heading, width=240, height=alt.Step(style.ROW))
+    return alt.LayerChart(layer=layers, title=title, width=240, height=alt.Step(style.ROW))
+
+
+@figure.chart
+def ranks(table: pd.DataFrame, title: str = "Ranking on each machine") -> Any:
+    """Each configuration's place on the two machines, joined by a line. Lines cross where the ranking flips.
+
+    Only rivals share a panel: one layer, one operation, and either key exchanges or signatures.
+    """
+    rows = _prepared(table)
+    roles = algorithms.catalogue().set_index("name")["role"].map({"group": "KEMs", "signature": "Signatures"})
+    keys = rows.reindex(columns=["pair", "layer", "operation", "algorithm"]).astype(object).fillna("")
+    keys["algorithm"] = [roles.get(name, "") for name in keys["algorithm"]]
+    colour = style.colour(rows["family"], legend=False)  # each line is named
+    panels = [
+        _slopes(rows.loc[part.index], f"{role}: {operation}" if role else layer, colour)
+        for (_, layer, operation, role), part in keys.groupby(list(keys), sort=False)
+    ]
+    return alt.vconcat(*panels, title=_title(title, "Fastest at the top", table))
