@@ -7,5 +7,5 @@ jobs:
       n: 100
     matrix:
       topics: [
-        startup, tls, primitives, findings, model, links, vpn, load, captures,
+        startup, tls, primitives, findings, simulation, model, links, vpn, load, captures,
         storage, batch, regressions, stacks, quic, ssh, overlap]
