@@ -21,7 +21,7 @@ from pqlab.stats import arms
 
 GROUPS = ("x25519", *policy.GROUPS)
 SIGNATURES = ("ECDSA-P256", "RSA-2048", "ML-DSA-44", "ML-DSA-65", "ML-DSA-87")
-_NGINX_RATE_PER_S = 200
+_NGINX_RATE_PER_S = 120  # one slow core keeps up with this, even with ML-DSA-87
 # The settings of a ranked row that are arguments of the same name, and those that only the lab's own chains have.
 _SETTINGS = ("cipher", "compression", "mutual", "verify_root", "retry", "client_stack", "server_stack")
 _OF_ISSUED_CHAINS = ("profile", "stapled", "send_root")
@@ -106,7 +106,7 @@ def _for_nginx(given: Mapping[str, Any]) -> dict[str, Any]:
     taken = inspect.signature(pqlab.https).parameters
     arguments = {name: value for name, value in given.items() if name in taken}
     pairs = [pair for pair in given["pairs"] if wanted(*pair)] or given["pairs"]
-    return arguments | {"pairs": pairs, "n": 2 * count(given["n"], "n"), "rounds": 3, "rate_per_s": _NGINX_RATE_PER_S}
+    return arguments | {"pairs": pairs, "n": 2 * count(given["n"], "n"), "rate_per_s": _NGINX_RATE_PER_S}
 
 
 def confirm(ranking: pd.DataFrame, needs: Needs, *, baseline: bool = True, **options: Any) -> pd.DataFrame:
