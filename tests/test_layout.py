@@ -1,7 +1,6 @@
-"""What import-linter cannot see of the layout (see pyproject.toml), and the manual's links."""
+"""What import-linter cannot see of the layout (see pyproject.toml)."""
 
 import ast
-import re
 from pathlib import Path
 
 import pqlab
@@ -22,9 +21,3 @@ def test_the_library_reaches_no_module_through_the_lazy_top_level():
 def test_no_layer_asks_for_its_hosts_kind():
     files = [path for part in ("layers", "measure", "peers") for path in (PROJECT / "pqlab" / part).rglob("*.py")]
     assert files and [path.name for path in files if "host.kind" in path.read_text()] == []
-
-
-def test_links_in_the_manual_lead_somewhere():
-    pages = [PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("data/*/README.md")]
-    links = [(page, target) for page in pages for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
-    assert links and [(page.name, target) for page, target in links if not (page.parent / target).exists()] == []

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import pqlab
-from pqlab import results
+from pqlab import charts, results
 from pqlab.common import paths
 
 START, END = "<!-- From data/recorded, by `python -m docs.generator`. -->", "<!-- End of the results. -->"
@@ -101,6 +101,11 @@ def conditions() -> str:
     ((cpu, cores, virtual),) = {(end["cpu"], end["cpu_count"], end["virtual"]) for end in ends}
     kind = "virtual cores" if virtual else "cores"
     return f"Median TLS 1.3 times with 95% intervals, from the recorded runs, on {cores} {kind} of an {cpu}:"
+
+
+def chart() -> Any:
+    """The README's picture."""
+    return charts.distribution(_rows("hybrid"), "handshake_ms", title="TLS 1.3 handshake in OpenSSL, on an ideal link")
 
 
 def placed(readme: str) -> str:
