@@ -14,7 +14,7 @@ import pytest
 import pqlab
 from pqlab.common import paths
 from pqlab.errors import HostError, InputError
-from pqlab.hosts import endpoint, fingerprint, owner, toolbox
+from pqlab.hosts import endpoint, fingerprint, owner, spares, toolbox
 
 HOSTILE = "a b\"c'd\n$(touch x) `id` <i>=1"
 
@@ -109,19 +109,21 @@ def test_the_engine_itself_admits_one_measurement(docker_host, monkeypatch):
     monkeypatch.delenv("PQLAB_LOCK_HELD", raising=False)
     script = "import contextlib, pqlab\nwith contextlib.ExitStack() as s: print(pqlab.hosts.get('docker')._lock(s))"
     with docker_host.exclusive():
+        pass
+    with docker_host.exclusive():  # by the container that waited
         assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 def test_docker_endpoints_are_labelled_unprivileged_and_unpublished(docker_host):
+    spares.release()
     api, mine = docker_host.client.api, {"label": f"pqlab.owner={pqlab.hosts.owner.mark()}"}
     before = {each["Id"] for each in api.containers(all=True, filters=mine) + api.networks(filters=mine)}
     with pytest.raises(ZeroDivisionError), docker_host.pair():
         made = [api.inspect_container(each) for each in api.containers(filters=mine) if each["Id"] not in before]
-        networks = [each for each in api.networks(filters=mine) if each["Id"] not in before]
         raise ZeroDivisionError
     assert len(made) == 2
     assert not any(each["HostConfig"][key] for each in made for key in ("Privileged", "PortBindings", "Binds"))
-    assert [network["Internal"] for network in networks] == [True]
+    assert {each["HostConfig"]["NetworkMode"] for each in made} == {"none"}
     assert {each["Id"] for each in api.containers(all=True, filters=mine) + api.networks(filters=mine)} == before
 
 
@@ -232,6 +234,7 @@ def test_only_timed_code_makes_runs_unlike(edited):
 def test_ctrl_c_does_not_wait_for_a_paused_container(docker_host, monkeypatch):
     monkeypatch.setattr(endpoint, "PATIENCE_S", 10**6)  # so that waiting it out cannot pass
     monkeypatch.setattr(endpoint, "HURRIED_S", 0.2)
+    spares.release()
     api, mine = docker_host.client.api, {"label": f"pqlab.owner={owner.mark()}"}
     before = {each["Id"] for each in api.containers(all=True, filters=mine)}
     with pytest.raises(KeyboardInterrupt), docker_host.single() as box:

@@ -149,6 +149,10 @@ first, second = pqlab.hosts.get(), pqlab.hosts.get()
 assert first.identity == second.identity
 with first.exclusive(), contextlib.ExitStack() as stack:
     assert not second._lock(stack)
+for _ in range(2):
+    assert set(pqlab.tls("x25519", "Ed25519", n=2)["status"]) == {"ok"}
+assert len(first.client.api.containers(all=True)) == 3
+pqlab.hosts.spares.release()
 assert first.client.api.containers(all=True) == []
 """
 

@@ -18,7 +18,7 @@ import pqlab
 from pqlab.common import paths
 from pqlab.common.progress import observer
 from pqlab.errors import HostError
-from pqlab.hosts import transfer
+from pqlab.hosts import spares, transfer
 
 pytestmark = pytest.mark.skipif(
     os.getuid() != 0 or not (shutil.which("dockerd") and Path("/usr/sbin/sshd").exists()),
@@ -136,6 +136,7 @@ def test_a_refused_forward_is_told_from_a_failed_login(remote):
 
 @pytest.mark.parametrize("layer", ["tls", "https", "vpn"])
 def test_client_and_server_on_two_hosts(remote, layer, tmp_path):
+    spares.release()
     far, published = pqlab.hosts.get("far").client.api, set()
     token = observer.set(
         lambda *_: published.update(port["PublicPort"] for each in far.containers() for port in each["Ports"])
@@ -173,6 +174,7 @@ def test_a_dropped_connection_keeps_the_rows_and_the_next_run_works(remote):
     far = pqlab.hosts.get("far")
     with far.exclusive():
         far.clean()
+    spares.release()
     assert far.client.api.containers(all=True) == far.client.api.networks(filters={"label": "pqlab.owner"}) == []
 
 

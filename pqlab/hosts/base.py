@@ -20,6 +20,8 @@ from pqlab.hosts.endpoint import Endpoint
 
 FIRST_PORT = 4433
 PORT_LIMIT = 10_000
+ADDRESSES = ("10.99.0.1", "10.99.0.2")
+MACS = ("02:70:71:00:00:01", "02:70:71:00:00:02")
 # For each endpoint of a pair: remember nothing between connections, and back off as most servers do.
 SYSCTLS = {
     "net.ipv4.tcp_no_metrics_save": "1",
@@ -73,6 +75,9 @@ class Host(abc.ABC):
     def _counting(self, full: bool) -> AbstractContextManager[Endpoint]:
         return self._single(full, network=False)
 
+    def _reusable_pair(self, full: bool, ports: int) -> AbstractContextManager[tuple[Endpoint, Endpoint]]:
+        return self._pair(full, ports, tunnel=False)
+
     @contextlib.contextmanager
     def single(self, full: bool = False, network: bool = False, counters: bool = False) -> Iterator[Endpoint]:
         """One endpoint: with no network, with that of the machine, or with leave to read the CPU's counters."""
@@ -81,11 +86,18 @@ class Host(abc.ABC):
             yield box
 
     @contextlib.contextmanager
-    def pair(self, ports: int = 1, tunnel: bool = False, full: bool = False) -> Iterator[tuple[Endpoint, Endpoint]]:
-        """A client and a server that reach each other, on `server.ports`."""
+    def pair(
+        self, ports: int = 1, tunnel: bool = False, full: bool = False, reuse: bool = False
+    ) -> Iterator[tuple[Endpoint, Endpoint]]:
+        """A client and a server that reach each other, on `server.ports`.
+
+        With `reuse` they may have served before, and may again: the caller leaves their network to `shaping.join`.
+        """
         if ports > PORT_LIMIT:
             raise InputError(f"{ports} combinations are over the limit of {PORT_LIMIT} in one call. Split them up.")
-        with self._pair(self._provide(full), ports, tunnel) as (client, server):
+        full = self._provide(full)
+        made = self._reusable_pair(full, ports) if reuse and not tunnel else self._pair(full, ports, tunnel)
+        with made as (client, server):
             server.ports = server.ports or list(range(FIRST_PORT, FIRST_PORT + ports))
             with self._equipped(client, server):
                 yield client, server
@@ -159,10 +171,10 @@ class Host(abc.ABC):
             yield
 
     def _locks(self) -> Locks:
-        return {"": _lock_this_machine} if sys.platform == "linux" else {}
+        return {"": lock_this_machine} if sys.platform == "linux" else {}
 
 
-def _lock_this_machine(stack: ExitStack) -> bool:
+def lock_this_machine(stack: ExitStack) -> bool:
     """An abstract socket: every user sees it, and it goes when its process does."""
     lock = socket.socket(socket.AF_UNIX)
     try:
@@ -174,6 +186,16 @@ def _lock_this_machine(stack: ExitStack) -> bool:
         return False
     stack.enter_context(lock)
     return True
+
+
+def cable(client: Endpoint, server: Endpoint) -> None:
+    """Joins two endpoints that see each other's processes by a veth pair."""
+    peer = ["peer", "name", "eth0", "address", MACS[1], "netns", str(server.pid)]
+    client.run(["ip", "link", "add", "eth0", "address", MACS[0], "type", "veth", *peer])
+    for endpoint, address in zip((client, server), ADDRESSES, strict=True):
+        endpoint.address = address
+        endpoint.run(["ip", "-batch", "-"], f"addr add {address}/24 dev eth0\nlink set eth0 up\n")
+    introduce(client, server, MACS)
 
 
 def introduce(client: Endpoint, server: Endpoint, macs: Sequence[str]) -> None:

@@ -5,16 +5,15 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
 import docker
 
-from pqlab.errors import InputError
-from pqlab.hosts import engine, images, owner, toolbox
-from pqlab.hosts.base import SYSCTLS, Host, Locks, introduce
+from pqlab.errors import HostError, InputError
+from pqlab.hosts import engine, images, owner, spares, toolbox
+from pqlab.hosts.base import ADDRESSES, SYSCTLS, Host, Locks, cable
 from pqlab.hosts.endpoint import AGENT, Endpoint
 from pqlab.hosts.images import OWNER
 
@@ -204,46 +203,76 @@ class DockerHost(Host):
     def networked(
         self, role: str, network: str, full: bool, tunnel: bool, index: int, count: int, published: Sequence[int] = ()
     ) -> Iterator[tuple[Endpoint, str]]:
-        """One end of a pair, and its hardware address."""
-        settings = {
-            "network_mode": network,
-            "cap_add": ["NET_ADMIN", "NET_RAW"],
-            "devices": ["/dev/net/tun"] if tunnel else [],
-            "tmpfs": {"/tmp": "exec"},  # keys never reach a disk
-            "security_opt": ["label=disable"] if tunnel and self.traits.selinux else [],  # its policy denies the device
-            "port_bindings": {f"{port}/{protocol}": port for port in published for protocol in ("tcp", "udp")},
-        }
+        """One end of a pair, on a network of the engine's, and its hardware address."""
+        bindings = {f"{port}/{protocol}": port for port in published for protocol in ("tcp", "udp")}
         with ExitStack() as stack:
-
-            def start() -> tuple[Endpoint, str]:
-                return stack.enter_context(self._endpoint(role, full, index, count, sysctls=self._sysctls, **settings))
-
-            try:
-                endpoint, container = start()
-            except docker.errors.APIError as error:
-                if "disable_ipv6" not in str(error):
-                    raise
-                # The kernel was booted without IPv6, so it has no switch for it.
-                self._sysctls = {key: value for key, value in self._sysctls.items() if "ipv6" not in key}
-                endpoint, container = start()
+            endpoint, container = self._end(
+                stack, role, full, tunnel, index, count, network_mode=network, port_bindings=bindings
+            )
             attached = self.client.api.inspect_container(container)["NetworkSettings"]["Networks"][network]
             endpoint.address = attached["IPAddress"]
             yield endpoint, attached["MacAddress"]
 
+    def _end(
+        self, stack: ExitStack, role: str, full: bool, tunnel: bool, index: int, count: int, **settings: Any
+    ) -> tuple[Endpoint, str]:
+        """One end of a pair, and its container."""
+        settings |= {
+            "cap_add": ["NET_ADMIN", "NET_RAW"],
+            "devices": ["/dev/net/tun"] if tunnel else [],
+            "tmpfs": {"/tmp": "exec"},  # keys never reach a disk
+            "security_opt": ["label=disable"] if tunnel and self.traits.selinux else [],  # its policy denies the device
+        }
+
+        def start() -> tuple[Endpoint, str]:
+            return stack.enter_context(self._endpoint(role, full, index, count, sysctls=self._sysctls, **settings))
+
+        try:
+            return start()
+        except docker.errors.APIError as error:
+            if "disable_ipv6" not in str(error):
+                raise
+            # The kernel was booted without IPv6, so it has no switch for it.
+            self._sysctls = {key: value for key, value in self._sysctls.items() if "ipv6" not in key}
+            return start()
+
     @contextlib.contextmanager
     def _pair(self, full: bool, ports: int, tunnel: bool) -> Iterator[tuple[Endpoint, Endpoint]]:
-        with self.network(private=True) as network, ExitStack() as first, ExitStack() as second:
-
-            def start(stack: ExitStack, role: str, index: int) -> tuple[Endpoint, str]:
-                return stack.enter_context(self.networked(role, network, full, tunnel, index, 2))
-
-            with ThreadPoolExecutor() as pool:
-                (client, near), (server, far) = pool.map(start, (first, second), ("client", "server"), (0, 1))
+        with engine.explained(self.name), ExitStack() as stack:
             if self.can_shape:
-                introduce(client, server, (near, far))
+                # Not the engine's bridge: it costs each packet time, and outlives a killed notebook.
+                client, first = self._end(stack, "client", full, tunnel, 0, 2, network_mode="none")
+                beside = f"container:{first}"
+                server, _ = self._end(stack, "server", full, tunnel, 1, 2, network_mode="none", pid_mode=beside)
+                cable(client, server)
+            else:
+                network = stack.enter_context(self.network(private=True))
+                client, _ = stack.enter_context(self.networked("client", network, full, tunnel, 0, 2))
+                server, _ = stack.enter_context(self.networked("server", network, full, tunnel, 1, 2))
             yield client, server
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(ExitStack.close, (first, second)))
+
+    @contextlib.contextmanager
+    def _reusable_pair(self, full: bool, ports: int) -> Iterator[tuple[Endpoint, Endpoint]]:
+        key = ("pair", self.url, self.identity, self.image(full))
+        with engine.explained(self.name), ExitStack() as stack:
+            client, server = self._spare_pair(key, stack) or stack.enter_context(self._pair(full, ports, False))
+            yield client, server
+            # An emulator moves the client to another interface, for good.
+            if self.can_shape and client.interface == "eth0" and _emptied(client, server):
+                spares.keep(key, (client, server), stack)
+
+    def _spare_pair(self, key: tuple[str, ...], stack: ExitStack) -> tuple[Endpoint, Endpoint] | None:
+        if not (kept := spares.take(key, stack)):
+            return None
+        client, server = (used.anew() for used in kept)
+        try:
+            for index, endpoint in enumerate((client, server)):
+                endpoint.greet(index, 2, self.cores)
+        except HostError:  # they were stopped while they waited
+            stack.close()
+            return None
+        client.address, server.address = ADDRESSES
+        return client, server
 
     def _locks(self) -> Locks:
         here = super()._locks() if self.url.startswith("unix") else {}
@@ -253,9 +282,7 @@ class DockerHost(Host):
         """A container of a fixed name, which an engine gives to one user at a time."""
         with engine.explained(self.name):
             try:
-                full = not self.ready() and self.ready(full=True)
-                self.prepare(full)
-                stack.enter_context(self._container(["/usr/bin/cat"], full, LOCK, network_mode="none"))
+                stack.enter_context(self._named_lock())
             except docker.errors.APIError as error:
                 if error.status_code != 409 and "already in use" not in str(error):  # Podman may say it with a 500
                     raise
@@ -266,6 +293,23 @@ class DockerHost(Host):
                         self._remove(holder["Id"])
                 return False
         return True
+
+    @contextlib.contextmanager
+    def _named_lock(self) -> Iterator[None]:
+        """Between calls the container waits under another name, since renaming is quicker than starting."""
+        api, key = self.client.api, ("lock", self.url, self.identity)
+        with ExitStack() as stack:
+            container = spares.take(key, stack)
+            if container and api.containers(filters={"id": container}):
+                api.rename(container, LOCK)
+            else:
+                full = not self.ready() and self.ready(full=True)
+                self.prepare(full)
+                container, _ = stack.enter_context(self._container(["/usr/bin/cat"], full, LOCK, network_mode="none"))
+            yield
+            with contextlib.suppress(*engine.FAULTS):
+                api.rename(container, f"pqlab-idle-{secrets.token_hex(4)}")
+                spares.keep(key, container, stack)
 
     def flaws(self) -> dict[str, str]:
         found = {}
@@ -290,6 +334,14 @@ class DockerHost(Host):
                     api.remove_network(network["Id"])
                     removed.append(f"network {network['Name']}")
         return removed
+
+
+def _emptied(client: Endpoint, server: Endpoint) -> bool:
+    """Deletes their files, keys among them. Says whether they are then as new: no process but the two agents runs."""
+    for endpoint in (client, server):
+        endpoint.run(["find", endpoint.folder, "-mindepth", "1", "-delete"])
+    listing = client.run(["sh", "-c", "exec grep -sL '^State:.Z' /proc/[0-9]*/status"], check=False).stdout
+    return len(listing.split()) == 3  # with grep itself
 
 
 def _tls(folder: Path | None) -> Any:

@@ -58,6 +58,10 @@ class Endpoint:
         self._calling = threading.Lock()
         self._earlier_interrupt = _interrupt()
 
+    def anew(self) -> "Endpoint":
+        """The same agent, with nothing remembered on this side."""
+        return Endpoint(self.role, self._stream)
+
     def greet(self, index: int, count: int, cores: Sequence[int], offset: int = 0) -> None:
         hello, _ = self.call("hello", index=index, count=count, cores=list(cores), offset=offset)
         self.pid: int = hello["pid"]

@@ -16,11 +16,9 @@ from typing import IO
 from pqlab.errors import Unavailable
 from pqlab.hosts import owner, toolbox
 from pqlab.hosts.agents import agents
-from pqlab.hosts.base import SYSCTLS, Host, introduce
+from pqlab.hosts.base import SYSCTLS, Host, cable
 from pqlab.hosts.endpoint import AGENT, ENVIRONMENT, Endpoint
 
-ADDRESSES = ("10.99.0.1", "10.99.0.2")
-MACS = ("02:70:71:00:00:01", "02:70:71:00:00:02")
 Binds = list[tuple[Path, str, bool]]  # a path here, its place in the toolbox, and whether it is writable
 
 
@@ -159,10 +157,5 @@ class LocalHost(Host):
     @contextlib.contextmanager
     def _pair(self, full: bool, ports: int, tunnel: bool) -> Iterator[tuple[Endpoint, Endpoint]]:
         with self._start(["client", "server"], full, False, []) as (client, server):
-            peer = ["peer", "name", "eth0", "address", MACS[1], "netns", str(server.pid)]
-            client.run(["ip", "link", "add", "eth0", "address", MACS[0], "type", "veth", *peer])
-            for endpoint, address in zip((client, server), ADDRESSES, strict=True):
-                endpoint.address = address
-                endpoint.run(["ip", "-batch", "-"], f"addr add {address}/24 dev eth0\nlink set eth0 up\n")
-            introduce(client, server, MACS)
+            cable(client, server)
             yield client, server

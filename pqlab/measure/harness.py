@@ -102,8 +102,9 @@ def _testbed(plan: Plan, run: Run, link: Link) -> Iterator[Testbed]:
             run.describe(client=box)
             yield Testbed(plan, run, box, box, link, 0, columns | {"link": REAL_NETWORK})
         return
+    ports = plan.ports_per_case * len(plan.cases)
     with (
-        run.host.pair(ports=plan.ports_per_case * len(plan.cases), tunnel=_tunnel(plan, run.host)) as (client, server),
+        run.host.pair(ports=ports, tunnel=_tunnel(plan, run.host), reuse=True) as (client, server),
         shaping.join(run, client, server, link) as joined,
     ):
         run.describe(client=client, server=server)

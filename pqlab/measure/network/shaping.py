@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +49,8 @@ def join(
     # Containers on two machines have interfaces of their own to tune, though the path and its MTU are not ours.
     unshaped = {"route": _windows(Way(), Way())} if real and run.host.can_capture else {}
     plans = _plans(link, seed) if shaped else [unshaped, unshaped]
-    near, far = _wire(client, plans[0]), _wire(server, plans[1])
+    with ThreadPoolExecutor() as pool:
+        near, far = pool.map(_wire, (client, server), plans)
     record: dict[str, Any] = {
         "name": name,
         "asked": link.to_dict(),
