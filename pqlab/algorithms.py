@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
@@ -258,6 +259,7 @@ def _find(name: str, role: str | None) -> Algorithm | None:
     return next((found for each in roles if (found := _BY_SPELLING[each].get(_plain(name)))), None)
 
 
+@functools.lru_cache(maxsize=1024)
 def key(name: str) -> str:
     """The same text for every spelling of an algorithm, whether the catalogue has it or not."""
     found = _find(name, None)

@@ -13,7 +13,7 @@ import docker
 
 from pqlab.errors import HostError, InputError
 from pqlab.hosts import engine, images, owner, spares, toolbox
-from pqlab.hosts.base import ADDRESSES, SYSCTLS, Host, Locks, cable
+from pqlab.hosts.base import SYSCTLS, Host, Locks, cable
 from pqlab.hosts.endpoint import AGENT, Endpoint
 from pqlab.hosts.images import OWNER
 
@@ -271,7 +271,6 @@ class DockerHost(Host):
         except HostError:  # they were stopped while they waited
             stack.close()
             return None
-        client.address, server.address = ADDRESSES
         return client, server
 
     def _locks(self) -> Locks:

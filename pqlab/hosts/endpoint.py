@@ -52,6 +52,7 @@ class Endpoint:
         self.ports: list[int] = []
         self.env = dict(ENVIRONMENT)
         self.cautions: list[str] = []  # warnings for the run; its host may add one as it closes
+        self.wiring: dict[str, str] = {}  # what its network was last asked to be, and what it then reported
         self._stream = stream
         self._received = bytearray()
         self._ids = itertools.count()
@@ -59,8 +60,10 @@ class Endpoint:
         self._earlier_interrupt = _interrupt()
 
     def anew(self) -> "Endpoint":
-        """The same agent, with nothing remembered on this side."""
-        return Endpoint(self.role, self._stream)
+        """The same agent and network, with nothing else remembered."""
+        endpoint = Endpoint(self.role, self._stream)
+        endpoint.address, endpoint.wiring = self.address, self.wiring
+        return endpoint
 
     def greet(self, index: int, count: int, cores: Sequence[int], offset: int = 0) -> None:
         hello, _ = self.call("hello", index=index, count=count, cores=list(cores), offset=offset)

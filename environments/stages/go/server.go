@@ -13,6 +13,7 @@ type server struct {
 	collector *collector
 	keylog    *keylog
 	open      map[socket]*visit
+	next      []*connection // for each config, made ahead so that no client's timer waits for it
 }
 
 type visit struct {
@@ -49,6 +50,7 @@ func runServer(p *plan) {
 	poller.watch(int(stop), syscall.EPOLLIN)
 	s := &server{keylog: openKeylog(p.keylog), open: map[socket]*visit{}}
 	setups := setUp(p, false, s.keylog)
+	s.next = make([]*connection, len(setups))
 	listeners := map[socket]int{}
 	for index, each := range setups {
 		if each.refusal == nil {
@@ -74,7 +76,9 @@ func runServer(p *plan) {
 					poller.adopt(accepted)
 					// The client waits once for the handshake and once for the close.
 					deadline := now() + 2*p.timeoutMs*ms
-					s.open[accepted] = &visit{newConnection(setups[index], accepted, nil), index, accepted, deadline}
+					s.prepare(index, setups[index])
+					s.next[index].wire.transport = accepted
+					s.open[accepted], s.next[index] = &visit{s.next[index], index, accepted, deadline}, nil
 				}
 			} else if file == stop {
 				stopping = true
@@ -86,6 +90,12 @@ func runServer(p *plan) {
 				s.finish(each)
 			}
 		}
+	}
+}
+
+func (s *server) prepare(index int, config *setup) {
+	if s.next[index] == nil {
+		s.next[index] = newConnection(config, nil, nil)
 	}
 }
 
@@ -120,5 +130,6 @@ func (s *server) finish(v *visit) {
 	r.print()
 	s.keylog.flush()
 	s.collector.offer(len(s.open) == 0)
+	s.prepare(v.configIndex, v.setup)
 	v.socket.close()
 }

@@ -90,11 +90,14 @@ class Handshakes(Player[Case]):
         pending: list[Record] = []
         with server.serving(list(configs.values()), settings) as processes:
             for batch in client.drive(fields, plan, settings, self.patience_s, processes):
-                server.listen()
-                ready, pending = _ready(pending + batch, server)
-                self._add(ready, attempts, configs, server)
+                pending += batch
+                if pending and "index" in pending[-1]:  # the client has more to say
+                    server.listen()
+                    ready, pending = _ready(pending, server)
+                    self._add(ready, attempts, configs, server)
         server.listen()  # it has stopped, and so has said everything
-        self._add(pending, attempts, configs, server)
+        ready, pending = _ready(pending, server)
+        self._add(ready + pending, attempts, configs, server)
 
     def _port(self, number: int) -> int:
         return self.target.port if self.target else self.server.ports[number]

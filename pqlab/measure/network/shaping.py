@@ -102,8 +102,10 @@ def join(
 
 
 def _wire(endpoint: "Endpoint", plan: dict[str, Any]) -> dict[str, Any]:
-    argv = ["python3", "-IS", "/opt/pqlab/tools/wire.py", json.dumps({"interface": endpoint.interface, **plan})]
-    return json.loads(endpoint.run(argv).stdout)
+    asked = json.dumps({"interface": endpoint.interface, **plan})
+    if asked not in endpoint.wiring:
+        endpoint.wiring = {asked: endpoint.run(["python3", "-IS", "/opt/pqlab/tools/wire.py", asked]).stdout}
+    return json.loads(endpoint.wiring[asked])
 
 
 def _plans(link: Link, seed: int) -> list[dict[str, Any]]:

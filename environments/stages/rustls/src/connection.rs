@@ -91,8 +91,16 @@ pub struct Connection<'a, T> {
 
 impl<'a, T: Read + Write> Connection<'a, T> {
     pub fn new(side: Side<'a>, transport: T) -> Self {
-        let (seen, wire) = (Seen::default(), Wire::new(transport));
+        Self::on(side, Wire::new(transport))
+    }
+
+    pub fn on(side: Side<'a>, wire: Wire<T>) -> Self {
+        let seen = Seen::default();
         Self { side, tls: None, seen, wire, begun: 0, hello: 0, finished: 0, cpu: 0, busy: 0, busy_to_reply: 0 }
+    }
+
+    pub fn into_transport(self) -> T {
+        self.wire.transport
     }
 
     fn is_client(&self) -> bool {

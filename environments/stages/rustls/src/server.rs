@@ -9,6 +9,7 @@ use pqlab_probe_rustls::system::{self, Event, NEVER, Nanos, Poller, now, tcp};
 use pqlab_probe_rustls::{die, tls};
 
 use crate::connection::{Connection, Side, Stop};
+use crate::wire::Wire;
 
 struct Visit<'a> {
     config_index: usize,
@@ -30,11 +31,9 @@ impl Visit<'_> {
         self.connection.flush() // a ticket
     }
 
-    /// Closes first: that tells the client to go on.
-    fn finish(self, failure: Option<Stop>) {
-        let socket = &self.connection.wire.transport;
-        let facts = tcp::facts(socket);
-        socket.shutdown(Shutdown::Write).ok();
+    /// Closes last: that tells the client to go on, and its next timer must find the server idle.
+    fn finish(self, failure: Option<Stop>, next: &mut Option<Wire<()>>) {
+        let facts = tcp::facts(&self.connection.wire.transport);
         let mut record = Record::default();
         record.set("index", self.config_index);
         record.set("retransmissions", facts.retransmissions);
@@ -43,6 +42,9 @@ impl Visit<'_> {
         }
         self.connection.report(&mut record);
         record.print();
+        let socket = self.connection.into_transport();
+        next.get_or_insert_with(|| Wire::new(()));
+        socket.shutdown(Shutdown::Write).ok();
     }
 }
 
@@ -74,6 +76,7 @@ pub fn run(plan: &Plan) {
     eprintln!("listening");
 
     let mut open: BTreeMap<u64, Visit> = BTreeMap::new(); // in the order of their deadlines
+    let mut next = None; // buffers for the next connection
     let mut tokens = plan.configs.len() as u64;
     while !system::stopping() {
         for event in poller.wait(open.values().next().map_or(NEVER, |visit| visit.deadline)) {
@@ -83,20 +86,21 @@ pub fn run(plan: &Plan) {
                 };
                 tokens += 1;
                 poller.watch_changes(&socket, tokens);
-                let connection = Connection::new(Side::Server(setup, Box::default()), socket);
+                let wire = next.take().unwrap_or_else(|| Wire::new(())).over(socket);
+                let connection = Connection::on(Side::Server(setup, Box::default()), wire);
                 // The client waits once for the handshake and once for the close.
                 let deadline = now() + 2 * plan.timeout;
                 open.insert(tokens, Visit { config_index: event.token as usize, connection, deadline });
             } else if let Some(visit) = open.get_mut(&event.token) {
                 let outcome = visit.advance(event);
                 if !matches!(outcome, Err(Stop::Waiting)) {
-                    open.remove(&event.token).expect("it was just there").finish(outcome.err());
+                    open.remove(&event.token).expect("it was just there").finish(outcome.err(), &mut next);
                 }
             }
         }
         while let Some(oldest) = open.first_entry().filter(|visit| system::stopping() || visit.get().deadline <= now())
         {
-            oldest.remove().finish(Some(Stop::TimedOut("waiting for the client: timed out".into())));
+            oldest.remove().finish(Some(Stop::TimedOut("waiting for the client: timed out".into())), &mut next);
         }
         if let Some(keylog) = &keylog {
             keylog.flush();

@@ -23,6 +23,12 @@ impl<T> Wire<T> {
         Self { transport, sent, received, filled: 0, taken: 0, record_end: 0, handshaking: true }
     }
 
+    /// Gives the buffers, which were made ahead, their transport.
+    pub fn over<U>(self, transport: U) -> Wire<U> {
+        let Self { sent, received, filled, taken, record_end, handshaking, .. } = self;
+        Wire { transport, sent, received, filled, taken, record_end, handshaking }
+    }
+
     /// The records that rustls has been given.
     pub fn received(&self) -> &[u8] {
         &self.received[..self.record_end.min(self.taken)]
