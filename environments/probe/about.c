@@ -38,7 +38,7 @@ void about_print(struct about *about)
 int run_about(void)
 {
     static const char *const features[] = {"open_loop", "keylog", "verify_root", "handicap_ns",
-                                           "requests",  "staple", "ask_staple"};
+                                           "requests",  "staple", "ask_staple",  "start_file"};
     struct about about = {0};
     for (size_t i = 0; i < COUNT(features); i++)
         names_add(&about.features, features[i]);

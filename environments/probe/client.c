@@ -161,6 +161,8 @@ int run_client(struct plan *the_plan)
     if (alarm < 0 || epoll_ctl(epoll, EPOLL_CTL_ADD, alarm, &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
         die("cannot make a timer: %s", strerror(errno));
 
+    while (plan->start_file && unlink(plan->start_file)) /* the server is still setting up */
+        usleep(200);
     first_start = last_start = now(); /* so the gap holds from one process to the next too */
     for (int64_t alarm_at = 0; started_count < plan->attempt_count || !TAILQ_EMPTY(&open_ones);) {
         int64_t due = due_after_any_wait();

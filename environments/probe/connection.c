@@ -136,7 +136,7 @@ int events_wait(int epoll, struct epoll_event *events, int size, int64_t spin_ns
     static int64_t shared_until;
     for (int64_t time = now(), until = time + spin_ns; count == 0 && time < until && time > shared_until;) {
         int64_t before = time;
-        count = epoll_wait(epoll, events, size, 0);
+        count = epoll_pwait(epoll, events, size, 0, &none);
         /* Another program had the core. The scheduler then serves a sleeper sooner than a poller. */
         if ((time = now()) - before > MS / 2)
             shared_until = time + 200 * MS;

@@ -17,7 +17,8 @@ struct field {
 static const struct field plan_fields[] = {
     FIELD(plan, address, 0),          FIELD(plan, keylog, 0),  FIELD(plan, timeout_ms, WEEK_MS),
     FIELD(plan, gap_ns, WEEK_MS * MS), FIELD(plan, overlap, 1), FIELD(plan, open_loop, 1),
-    FIELD(plan, spin_ns, 1000 * MS),  FIELD(plan, polite, 1),  {0},
+    FIELD(plan, spin_ns, 1000 * MS),  FIELD(plan, polite, 1),  FIELD(plan, start_file, 0),
+    {0},
 };
 static const struct field config_fields[] = {
     FIELD(config, port, 65535),    FIELD(config, groups, 0),     FIELD(config, schemes, 0),

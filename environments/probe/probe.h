@@ -35,7 +35,7 @@ struct attempt {
 };
 
 struct plan {
-    char *address, *keylog;
+    char *address, *keylog, *start_file;
     int64_t timeout_ms, gap_ns, overlap, open_loop, polite, spin_ns;
     struct config *configs;
     struct attempt *attempts;

@@ -6,8 +6,9 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,26 @@ from papermill.engines import Engine, papermill_engines
 
 from pqlab.common import paths
 from pqlab.errors import LabError
-from pqlab.hosts import owner
+from pqlab.hosts import owner, spares
 
 GRACE_S = 20  # for an interrupted notebook to remove its endpoints
 # Where JupyterLab is installed, jsonschema spends over a second importing this optional checker of IRIs. No chart
 # holds an IRI, so a study's own kernels do without it.
 _SLOW_IMPORT = "rfc3987_syntax"
+SHORT_S = 60  # after a longer notebook, a new kernel costs little and gives the memory back
+_FORGET = """
+__import__("pqlab.notebook.magic").notebook.magic.close()
+get_ipython().extension_manager.loaded.discard("pqlab")
+get_ipython().reset()
+"""
 
 
 class Stopped(Exception):
     """The user asked to stop, so this notebook does not count."""
+
+
+class _Spoilt(Exception):
+    """The kernel is not to serve another notebook."""
 
 
 class Failed(LabError):
@@ -67,6 +78,8 @@ class _Engine(Engine):
         )
         try:
             client.execute()
+            if given["reuse"] and client.kc is not None:
+                client.wait_for_reply(client.kc.execute(_FORGET, silent=True))
         finally:
             if client.kc is not None:
                 client.kc.stop_channels()
@@ -84,12 +97,13 @@ def execute(
     env: dict[str, str],
     aliases: dict[Path, str],
     stop: threading.Event,
+    reuse: bool = False,
 ) -> str:
     """The executed notebook, with each path of `aliases` replaced. Call it off the main thread, whose signals
-    nbclient would take over."""
+    nbclient would take over. With `reuse`, it may share a kernel, emptied in between, with the next such notebook."""
     executed: list[Any] = []
     problem = ""
-    with owner.scratch() as scratch, _kernel(scratch, cwd, env, stop) as km:
+    with owner.scratch() as scratch, suppress(_Spoilt), _kernel(cwd, env, stop, reuse) as km:
         try:
             papermill.execute_notebook(
                 _blank(source, scratch),
@@ -102,11 +116,14 @@ def execute(
                 km=km,
                 stop=stop,
                 executed=executed,
+                reuse=reuse,
             )
         except papermill.PapermillExecutionError as error:
             problem = f"{error.ename}: {error.evalue}"
         except DeadKernelError:
             problem = "The kernel died. Check that the machine has memory to spare."
+        if problem:
+            raise _Spoilt
     if stop.is_set():
         raise Stopped
     notebook = executed[0]
@@ -131,14 +148,39 @@ def _blank(source: str, scratch: Path) -> str:
 
 
 @contextmanager
-def _kernel(scratch: Path, cwd: Path, env: dict[str, str], stop: threading.Event) -> Iterator[KernelManager]:
-    km = _ThisPython(
-        connection_file=str(scratch / "kernel.json"),
-        client_class="jupyter_client.asynchronous.AsyncKernelClient",
-    )
-    # The user's IPython start-up files are no part of the study.
-    env = {**os.environ, **env, "IPYTHONDIR": str(scratch)}
-    km.start_kernel(cwd=str(cwd), env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def _kernel(cwd: Path, env: dict[str, str], stop: threading.Event, reuse: bool) -> Iterator[KernelManager]:
+    env, started = {**os.environ, **env}, time.monotonic()
+    key = ("kernel", cwd, frozenset(env.items()))
+    with ExitStack() as stack:
+        km = spares.take(key, stack) if reuse else None
+        if km is None or not km.is_alive():
+            km = stack.enter_context(_started(cwd, env))
+        with _watched(km, stop):
+            yield km
+        if reuse and not stop.is_set() and time.monotonic() - started < SHORT_S:
+            spares.keep(key, km, stack)
+
+
+@contextmanager
+def _started(cwd: Path, env: dict[str, str]) -> Iterator[KernelManager]:
+    with owner.scratch() as scratch:
+        km = _ThisPython(
+            connection_file=str(scratch / "kernel.json"),
+            client_class="jupyter_client.asynchronous.AsyncKernelClient",
+        )
+        # The user's IPython start-up files are no part of the study.
+        env = env | {"IPYTHONDIR": str(scratch)}
+        km.start_kernel(cwd=str(cwd), env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        try:
+            yield km
+        finally:
+            if km.has_kernel:
+                km.shutdown_kernel()
+
+
+@contextmanager
+def _watched(km: KernelManager, stop: threading.Event) -> Iterator[None]:
+    """Interrupts the kernel once `stop` is set."""
     ended = threading.Event()
 
     def watch() -> None:
@@ -152,12 +194,10 @@ def _kernel(scratch: Path, cwd: Path, env: dict[str, str], stop: threading.Event
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
-        yield km
+        yield
     finally:
         ended.set()
         watcher.join()
-        if km.has_kernel:
-            km.shutdown_kernel()
 
 
 def _scrub(value: Any, aliases: dict[Path, str]) -> Any:

@@ -18,6 +18,7 @@ from pqlab.batch.study import Study
 from pqlab.batch.task import Changed, HostJob, Task, plan
 from pqlab.batch.worker import AnalysisWorker, Lost, Worker
 from pqlab.errors import HostError, InputError, LabError
+from pqlab.hosts import spares
 
 LEAST_FREE_BYTES = 200_000  # with less, a job would measure for nothing
 
@@ -157,6 +158,7 @@ class _Runner:
             self._together([AnalysisWorker(None)])
         finally:
             self._progress.close()
+            spares.release()
         return self._failures
 
     def _stale(self, summary: Task) -> bool:

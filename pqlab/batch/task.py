@@ -182,7 +182,15 @@ def perform(
     started = now()
     private = task.job.addresses
     try:
-        text = kernel.execute(notebook.source, parameters, cwd=cwd, env=_inherited() | env, aliases=aliases, stop=stop)
+        text = kernel.execute(
+            notebook.source,
+            parameters,
+            cwd=cwd,
+            env=_inherited() | env,
+            aliases=aliases,
+            stop=stop,
+            reuse=notebook.home is None,  # the lab's own are known to leave a kernel as they found it
+        )
     except kernel.Failed as error:
         message, text = addresses.hide(str(error), private), addresses.hide_in_notebook(error.notebook, private)
         raise kernel.Failed(message, text) from None

@@ -1,6 +1,6 @@
-"""Containers that a call has finished with wait here for this process's next call, which is spared their start.
+"""Containers and kernels that have done their work wait here for this process's next call, to spare it their start.
 
-Each ends with the process, however that ends, since its standard input closes.
+Each ends with the process, however that ends: a container's standard input closes, and a kernel watches its parent.
 """
 
 import atexit

@@ -17,7 +17,13 @@ from pqlab.hosts.endpoint import Conversation, Endpoint
 
 _stack = contextlib.ExitStack()
 _open: dict[str, tuple[Endpoint, Conversation]] = {}  # by host, so that variables last from cell to cell
-atexit.register(_stack.close)
+
+
+@atexit.register
+def close() -> None:
+    """The next cell starts afresh."""
+    _open.clear()
+    _stack.close()
 
 
 def toolbox(line: str, cell: str) -> None:
@@ -46,9 +52,8 @@ def toolbox(line: str, cell: str) -> None:
         box.put(path.name, path)
     try:
         succeeded = _run(talk, cell)
-    except (HostError, KeyboardInterrupt):  # the next cell starts afresh
-        _open.clear()
-        _stack.close()
+    except (HostError, KeyboardInterrupt):
+        close()
         raise
     if not succeeded:
         raise LabError("The cell failed in the toolbox: see above.")

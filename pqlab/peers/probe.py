@@ -107,10 +107,16 @@ def drive(
     client: Endpoint, text: str, patience_s: float, servers: Sequence[Process] = (), command: Sequence[str] = PROBE
 ) -> Iterator[list[Record]]:
     """Runs a client plan, and yields its records in batches; those of attempts have an "index" into the plan's."""
+    yield from follow(start(client, text, command), patience_s, servers)
 
+
+def start(client: Endpoint, text: str, command: Sequence[str]) -> Process:
+    client.put("client.plan", text)
+    return client.start([*command, "client", "client.plan"])
+
+
+def follow(process: Process, patience_s: float, servers: Sequence[Process]) -> Iterator[list[Record]]:
     def unanswered(record: Record) -> bool:
         return bool(record.get("system_error") or record.get("timed_out")) or "index" not in record
 
-    client.put("client.plan", text)
-    process = client.start([*command, "client", "client.plan"])
-    yield from processes.follow("TLS", process, servers, patience_s, unanswered)
+    return processes.follow("TLS", process, servers, patience_s, unanswered)

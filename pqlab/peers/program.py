@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from pqlab import algorithms
@@ -79,6 +80,26 @@ class Program:
         """Runs it as the client, and yields its records in batches."""
         plan = probe.plan(map(self.fitted, configs), attempts, **settings)
         return probe.drive(self.endpoint, plan, patience_s, servers, self.command)
+
+    def drive_against(
+        self,
+        serving: AbstractContextManager[list[Process]],
+        configs: Iterable[Fields],
+        attempts: Iterable[int],
+        settings: Mapping[str, Value],
+        patience_s: float,
+    ) -> Generator[list[Record]]:
+        """The same, while `serving`. A client that can wait for the server sets itself up beside it."""
+        waiting = None
+        if "start_file" in self.features:
+            plan = probe.plan(map(self.fitted, configs), attempts, **settings, start_file="start")
+            waiting = probe.start(self.endpoint, plan, self.command)
+        with serving as servers:
+            if waiting:
+                self.endpoint.put("start", "")
+                yield from probe.follow(waiting, patience_s, servers)
+            else:
+                yield from self.drive(configs, attempts, settings, patience_s, servers)
 
 
 class ProgramServer(Server):

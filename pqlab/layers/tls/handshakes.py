@@ -1,6 +1,7 @@
 """Plays handshakes between a client peer and a server, and turns their records into rows."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 
 from pqlab.measure.cases import Case
@@ -88,8 +89,9 @@ class Handshakes(Player[Case]):
         plan = [places[attempt.case] for attempt in attempts]
 
         pending: list[Record] = []
-        with server.serving(list(configs.values()), settings) as processes:
-            for batch in client.drive(fields, plan, settings, self.patience_s, processes):
+        serving = server.serving(list(configs.values()), settings)
+        with closing(client.drive_against(serving, fields, plan, settings, self.patience_s)) as batches:
+            for batch in batches:
                 pending += batch
                 if pending and "index" in pending[-1]:  # the client has more to say
                     server.listen()
