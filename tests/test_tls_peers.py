@@ -175,16 +175,14 @@ def test_a_target_as_typed():
 
 @pytest.mark.parametrize("victim", ["server", "client"])
 def test_a_killed_peer_ends_the_run_and_keeps_its_rows(local, monkeypatch, victim):
-    start, started = pqlab.hosts.Endpoint.start, {}
+    follow = probe.follow
 
-    def start_then_kill(endpoint, argv, *more, **options):
-        process = started[argv[1]] = start(endpoint, argv, *more, **options)
-        if argv[:2] == ["pqlab-probe", "client"]:
-            process.wait_for('{"index":20,', timeout=30)
-            started[victim].stop("KILL")
-        return process
+    def kill_then_follow(client, patience_s, servers):
+        client.wait_for('{"index":20,', timeout=30)
+        (client if victim == "client" else servers[0]).stop("KILL")
+        return follow(client, patience_s, servers)
 
-    monkeypatch.setattr(pqlab.hosts.Endpoint, "start", start_then_kill)
+    monkeypatch.setattr(probe, "follow", kill_then_follow)
     with pytest.raises(HostError, match=f"The TLS {victim} stopped in mid-run") as caught:
         attempt(local, signatures="Ed25519", n=4000)
     folder = re.search(r"pqlab.load\('(.*)'\)", str(caught.value))[1]
