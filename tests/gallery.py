@@ -1,10 +1,12 @@
-"""The charts, drawn from recorded runs. `spoil` changes the samples first."""
+"""The charts, drawn from recorded runs."""
 
 import functools
 
+import pandas as pd
+
 import pqlab
 from pqlab import charts
-from pqlab.analysis import advice, handshakes, model, phases
+from pqlab.analysis import advice, handshakes, machines, model, phases, published, replication, targets
 from pqlab.notebook.book import RECORDED
 
 
@@ -31,6 +33,17 @@ def _rise(rows, **size):
     return charts.last_byte.rise({"slow": pqlab.compare(rows, "last_byte_ms", "x25519")}, {"slow": 1.1}, **size)
 
 
+def _ranks(_, **size):
+    costs = machines.per_connection(published.speedups())
+    rivals = costs[(costs["machine"] == costs["machine"].iloc[0]) & (costs["layer"] == costs["layer"].iloc[0])]
+    return charts.hardware.ranks(rivals[machines.kinds(rivals) != "hybrid primitives"].head(20), **size)
+
+
+def _verdicts(rows, **size):
+    """Half of the claims: all of them are taller than a page in a single column."""
+    return charts.replication.verdicts(replication.judge({"rios-tls": rows}).query("counts").head(11), **size)
+
+
 def _of(draw, *steps):
     """`draw` of what the steps make of the rows."""
     return lambda rows, **size: draw(functools.reduce(lambda made, step: step(made), steps, rows), **size)
@@ -55,6 +68,14 @@ CHARTS = {
     "https.dilution": ("07", "bodies", charts.https.dilution),
     "https.sweep": ("07", "sweep", charts.https.sweep),
     "last_byte.rise": ("07", "bodies", _rise),
+    "loss.against_loss": ("05", "handshakes", charts.loss.against_loss),
+    "loss.timers": ("05", "handshakes", _of(charts.loss.timers, lambda rows: rows.query("loss_pct == loss_pct.max()"))),
+    "loss.window_step": ("05", "window", charts.loss.window_step),
+    "hardware.speedups": ("09", "machines", _of(charts.hardware.speedups, lambda _: published.speedups())),
+    "hardware.ranks": ("09", "machines", _ranks),
+    "replication.verdicts": ("12", "rios-tls", _verdicts),
+    "replication.steps": ("12", "polling", _with(charts.replication.steps, pd.Series([17.0, 34.0, 67.0]))),
+    "calibration.margins": ("14", "figures", _of(charts.calibration.margins, targets.read)),
     "model.split": ("10", "layers", _of(charts.model.split, _explained)),
     "model.regimes": ("10", "layers", _of(charts.model.regimes, _regimes)),
     "model.errors": ("10", "layers", _of(charts.model.errors, _explained)),
@@ -81,6 +102,6 @@ CHARTS = {
 }
 
 
-def drawn(name, size=None, spoil=lambda rows: rows):
+def drawn(name, size=None):
     number, measurement, draw = CHARTS[name]
-    return draw(spoil(recorded(number, measurement)), size=size)
+    return draw(recorded(number, measurement), size=size)

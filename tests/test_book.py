@@ -199,3 +199,8 @@ def test_rows_without_a_result_show_their_cause(shown):
     ]
     pqlab.Book("nb").measure("some", lambda: rows.replace({"status": {"unsupported": "ok"}}))
     assert len(shown) == 2
+
+
+def test_the_library_of_a_finding_says_when_the_cpu_was_emulated():
+    rows = pd.DataFrame({"client_stack": "go", "emulated": [False, True]})
+    assert [pqlab.Book.library(each) for each in (rows[:1], rows)] == ["go", "go on an emulated CPU"]

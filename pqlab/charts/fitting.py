@@ -17,6 +17,7 @@ TEXT, _LINE = 10, 11  # pixels: 7.5 pt, and from line to line
 _NARROWEST = 55  # a panel. Side by side they may not be narrower, and are stacked
 _CELL = (0.85, 1.5)  # how far a cell that holds text may shrink and grow
 _LABELS, _BESIDE = 0.36, 0.27  # the shares of the width for the labels of rows, and for the text to their right
+_SENTENCES = 0.55  # the share for long labels, where no text stands to the right
 _LEGENDS = ("color", "fill", "stroke", "shape", "strokeDash", "opacity", "size")
 _CONCATS = ("hconcat", "vconcat", "concat")
 _CONFIG: Spec = {
@@ -116,7 +117,9 @@ def _for_paper(spec: Spec, size: str) -> Spec:
         if "row" in view.get("facet", {}):
             _head_rows(view)
     for panel in _panels(spec):
-        lines = max(_wrap_labels(spec, panel, _LABELS * target), _wrap_beside(spec, panel, _BESIDE * target))
+        beside = _wrap_beside(spec, panel, _BESIDE * target)
+        long = any(len(wrap(label, _LABELS * target)) > 3 for y in _rows(panel) for label in _values(spec, y))
+        lines = max(beside, _wrap_labels(spec, panel, target * (_SENTENCES if long and not beside else _LABELS)))
         _set_height(spec, panel, lines, size)
     return spec
 
@@ -147,8 +150,8 @@ def _wrap_labels(spec: Spec, panel: Spec, room: float) -> int:
 
 
 def _wrap_beside(spec: Spec, panel: Spec, room: float) -> int:
-    """The same for the text to the right of the rows."""
-    most = 1
+    """The same for the text to the right of the rows, or 0 if there is none."""
+    most = 0
     for view in _views(panel):
         encoding = view.get("encoding", {})
         if encoding.get("x") == {"value": "width"} and isinstance(_field(view, "text"), str):

@@ -67,7 +67,8 @@ class Book:
         ends = [end for manifest in results.manifests(samples) for end in manifest.get("endpoints", {}).values()]
         versions = {end.get("versions", {}).get("openssl", "").partition("-")[0] for end in ends}
         openssl = " ".join(["OpenSSL", *versions]).strip() if len(versions) == 1 else "OpenSSL"
-        return " and ".join(openssl if stack == "openssl" else stack for stack in sorted(stacks))
+        named = " and ".join(openssl if stack == "openssl" else stack for stack in sorted(stacks))
+        return named + " on an emulated CPU" * bool(arms.flag(samples, "emulated").any())
 
     def measure(self, name: str, function: Callable[..., pd.DataFrame], /, *args: Any, **kwargs: Any) -> pd.DataFrame:
         """Call `function` and save the rows that it returns under `name`, or replay the rows saved under that name."""
