@@ -159,6 +159,15 @@ def test_pairing_cancels_what_rounds_share():
     assert list(pqlab.compare(apart, METRIC, "a").iloc[0][["paired", "verdict"]]) == [False, "undecided"]
 
 
+def test_a_newcomer_is_compared_with_the_baseline_that_ran_beside_it():
+    first = lose(made({"a": 1, "b": 1.2}, measurement="monday"), [0, 1])
+    later = made({"a": 2, "c": 2.2}, measurement="friday")  # the machine is half as fast
+    table = pqlab.compare(pd.concat([first, later]), METRIC, "a")
+    assert list(table.ratio) == pytest.approx([1.2, 1.1], rel=0.02) and list(table.verdict) == ["slower"] * 2
+    assert table[["baseline_n", "baseline_timeouts"]].values.tolist() == [[98, 2], [100, 0]]
+    assert table.note[1] == "uses the baseline of 1 of its 2 separate measurements"
+
+
 def test_emulated_rows_are_kept_out():
     samples = pd.concat([made({"a": 1, "b": 2}, emulated=False), made({"a": 9, "b": 9}, emulated=True)])
     with pytest.warns(LabWarning, match="200 rows"):

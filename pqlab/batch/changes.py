@@ -47,7 +47,8 @@ def between(old: Path, new: Path, spread_pct: float = SPREAD_PCT) -> Changes:
     for title in listed[0] | listed[1]:
         before, after = (each.get(title) for each in listed)
         if not before or before.failure or not after:
-            notes.append(f"{title} is not finished in {'OLD' if after else 'NEW'}, and is left out.")
+            lack = "not finished" if after and before else "not listed"
+            notes.append(f"{title} is {lack} in {'OLD' if after else 'NEW'}, and is left out.")
         elif after.failure:
             tables.append(pd.DataFrame([{"job": title, "configuration": "the whole job", "verdict": LOST}]))
         else:

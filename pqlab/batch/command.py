@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pqlab.common import paths
 from pqlab.common.arguments import number
 from pqlab.errors import LabError
 
@@ -15,11 +16,11 @@ if TYPE_CHECKING:
     from pqlab.batch.runner import Outcome
     from pqlab.batch.study import Study
 
+_BUILT_IN = sorted(path.stem for path in (paths.NOTEBOOKS / "studies").glob("*.yaml"))
+
 
 def run(
-    study: Annotated[
-        str, typer.Argument(help="A YAML file, or quick, rios, souvatzidaki, schmatz, turino, gomez, full.")
-    ],
+    study: Annotated[str, typer.Argument(help=f"A YAML file, or one of {', '.join(_BUILT_IN)}.")],
     out: Annotated[Path | None, typer.Option(help="The results folder.", show_default="results/STUDY")] = None,
     host: Annotated[list[str] | None, typer.Option(help="Measure on this host. Repeat it for several.")] = None,
     scale: Annotated[float, typer.Option(help="Multiply the sample counts, such as by 0.1.")] = 1.0,

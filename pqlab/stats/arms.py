@@ -4,7 +4,7 @@ import functools
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,25 @@ class Arm:
     measurements: int = 1  # how many measuring calls it pools
     repeats: int = 0  # rows that are copies of its other rows
     lossy: bool = False  # the values are times, on a link that loses packets
+    row_rounds: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # for each of `rows`
+    row_statuses: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # the same, as places in STATUSES
+
+    def beside(self, other: "Arm") -> "Arm":
+        """Without the measuring calls that `other` was not in, if that leaves all the rounds of `other`."""
+        if self.measurements <= other.measurements or not np.isin(other.row_rounds, self.row_rounds).all():
+            return self
+        values, rows = np.isin(self.rounds, other.row_rounds), np.isin(self.row_rounds, other.row_rounds)
+        return replace(
+            self,
+            counts=_counts(self.row_statuses[rows]),
+            values=self.values[values],
+            rounds=self.rounds[values],
+            censored=self.censored[values],
+            rows=self.rows[rows],
+            row_rounds=self.row_rounds[rows],
+            row_statuses=self.row_statuses[rows],
+            measurements=other.measurements,
+        )
 
     @property
     def completed(self) -> np.ndarray:
@@ -205,13 +224,19 @@ def _arm(
     error = samples["error"].iloc[refused[0]] if len(refused) and "error" in samples else ""
     return Arm(
         key={},
-        counts=dict(zip(STATUSES, np.bincount(status, minlength=len(STATUSES)).tolist(), strict=True)),
+        counts=_counts(status),
         values=values[used],
         rounds=rounds[used],
         censored=censored[used],
         error=error if isinstance(error, str) else "",
         rows=rows,
+        row_rounds=rounds,
+        row_statuses=status,
     )
+
+
+def _counts(status: np.ndarray) -> dict[str, int]:
+    return dict(zip(STATUSES, np.bincount(status, minlength=len(STATUSES)).tolist(), strict=True))
 
 
 def _clock(samples: pd.DataFrame, metric: str, values: np.ndarray, declared: Mapping[str, schema.Column]) -> np.ndarray:

@@ -194,6 +194,9 @@ def pair(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, l
         row["value"], row["value_bound"] = bootstrap.quantile(arm, q) if q else (pd.Series(arm.completed).mean(), False)
         return row | {"verdict": "no baseline", "note": "no single baseline was measured under these conditions"}
 
+    # In a study that grew, the baseline ran again with each newcomer. Its other rows would only bring their drift.
+    whole, beside = base, base.beside(arm)
+    base = beside if len(beside.values) else whole
     ours, theirs = bootstrap.resample(arm, base)
     one, row["value_low"], row["value_high"] = bootstrap.interval(arm, ours, q, level)
     other, row["baseline_value_low"], row["baseline_value_high"] = bootstrap.interval(base, theirs, q, level)
@@ -213,6 +216,8 @@ def pair(arm: arms.Arm, base: arms.Arm | None, q: float | None, margin: float, l
         return row | {"note": "both fall among timeouts"}
     row |= _tests(one, other, margin, level, signed=min(arm.values[0], base.values[0]) < 0)
     notes = _notes(arm, base, row["rounds"], row["paired"])
+    if base is not whole:
+        notes.append(f"uses the baseline of {base.measurements} of its {whole.measurements} separate measurements")
     if q is None:
         notes += arms.rare_stalls(arm) or arms.rare_stalls(base)
     if q is None and (arm.censored.any() or base.censored.any()):
