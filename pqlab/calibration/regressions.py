@@ -5,6 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import nbformat
 import pandas as pd
 
 from pqlab import hosts, results
@@ -13,7 +14,13 @@ from pqlab.calibration import Figure
 from pqlab.calibration.batch import timed_run
 
 PLANTED_PCT, FAIL_OVER_PCT = 20, 10
-_JOB = {"extras": False, "groups": ["x25519", "X25519MLKEM768"], "signatures": ["Ed25519", "ECDSA-P256"], "n": 400}
+# A notebook that only measures: a built-in one would spend most of each run on its charts.
+_PARAMETERS = "host = out = stored = seed = None\nn = 400\noptions = {}"
+_MEASURING = """
+import pqlab
+book, groups, signatures = pqlab.Book("repeat", stored=stored, out=out), "x25519, X25519MLKEM768", "Ed25519, ECDSA-P256"
+samples = book.measure("handshakes", pqlab.tls, groups, signatures, n=n, host=host, seed=seed, **options)
+"""
 
 
 def measure(host: "str | hosts.Host | None" = None, scale: float = 1.0) -> list[Figure]:
@@ -47,7 +54,10 @@ def measure(host: "str | hosts.Host | None" = None, scale: float = 1.0) -> list[
 
 def _run(host: str, scale: float, options: dict[str, float]) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
-        study, job = Path(scratch, "study.yaml"), {"notebook": "02", "parameters": _JOB | {"options": options}}
+        study, job = Path(scratch, "study.yaml"), {"notebook": "repeat", "parameters": {"options": options}}
+        cells = [nbformat.v4.new_code_cell(_PARAMETERS, metadata={"tags": ["parameters"]})]
+        notebook = nbformat.v4.new_notebook(cells=[*cells, nbformat.v4.new_code_cell(_MEASURING)])
+        nbformat.write(notebook, Path(scratch, "repeat.ipynb"))
         study.write_text(json.dumps({"jobs": [job]}))
         timed_run(str(study), Path(scratch, "out"), host, scale)
         return results.load(Path(scratch, "out"))
