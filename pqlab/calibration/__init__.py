@@ -16,7 +16,7 @@ from pqlab.errors import InputError, LabWarning
 SECONDS = {
     "startup": 60, "tls": 100, "primitives": 140, "findings": 240, "model": 120, "links": 50, "vpn": 10, "load": 340,
     "captures": 240, "storage": 40, "batch": 200, "overlap": 850, "stacks": 60, "quic": 20, "ssh": 20,
-    "regressions": 150, "simulation": 100,
+    "regressions": 190, "simulation": 140,
 }  # fmt: skip
 
 
