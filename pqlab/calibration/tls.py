@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from pqlab import hosts
 from pqlab.calibration import Figure
 from pqlab.errors import HostError, LabWarning
@@ -105,9 +107,14 @@ def _peers(host: Host, n: int) -> dict[str, float]:
 
 
 def _ours(host: Host, n: int) -> dict[str, float]:
-    start = time.perf_counter()
-    plain = tls(GROUP, SIGNATURE, n=n, host=host).query("not warmup")
-    seconds = time.perf_counter() - start
+    def call(n: int) -> tuple[pd.DataFrame, float]:
+        start = time.perf_counter()
+        samples = tls(GROUP, SIGNATURE, n=n, host=host)
+        return samples.query("not warmup"), time.perf_counter() - start
+
+    call(1)  # a process's first call also starts the containers
+    plain, seconds = call(n)
+    _, short_s = call(200)
     both = tls(GROUP, SIGNATURE, n=n // 2, traced=[False, True], rounds=5, host=host).query("not warmup")
     if not (plain["status"].eq("ok").all() and both["status"].eq("ok").all()):
         raise HostError("Handshakes failed on an ideal link. Run pqlab.tls and read its `error` column.")
@@ -116,6 +123,7 @@ def _ours(host: Host, n: int) -> dict[str, float]:
     return {
         "per_s": 1000 / plain["cycle_ms"].mean(),
         "call_per_s": n / seconds,
+        "short_call_s": short_s,
         "tracing_wall": traced[0] / untraced[0],
         "tracing_cpu": traced[1] / untraced[1],
     }
@@ -131,15 +139,21 @@ def measure(host: str | Host | None = None, scale: float = 1.0) -> list[Figure]:
             first, second = (_ours, _peers) if repeat % 2 else (_peers, _ours)
             run = first(host, n) | second(host, n)
             run["rate_ratio"] = run["per_s"] / run["s_time_per_s"]
+            run["call_ratio"] = run["call_per_s"] / run["s_time_per_s"]
             run["process_ratio"] = run["process_ms"] / run["floor_ms"]
             for name, value in run.items():
                 found[name].append(float(value))
     median = {name: statistics.median(values) for name, values in found.items()}
     pair = f"{GROUP}, {SIGNATURE}"
+    spread = f"{min(found['process_ratio']):.0f} to {max(found['process_ratio']):.0f} in {repeat + 1} runs"
     return [
         Figure("Sequential handshakes ÷ openssl s_time", median["rate_ratio"], "×", low=1, note=pair),
+        Figure(
+            "A whole call's rate ÷ openssl s_time", median["call_ratio"], "×", low=1, note=f"n={n}; not a first call"
+        ),
+        Figure("A call of 200 handshakes", median["short_call_s"], "s", high=1.5, note="not a first call"),
         Figure("Median handshake ÷ in memory", median["floor_ratio"], "×", high=1.25, note="both to client Finished"),
-        Figure("A process a handshake ÷ in memory", median["process_ratio"], "×", note="openssl s_client"),
+        Figure("A process a handshake ÷ in memory", median["process_ratio"], "×", note=f"openssl s_client; {spread}"),
         Figure("Tracing's cost in handshake time", 100 * (median["tracing_wall"] - 1), "%", high=5),
         Figure("Tracing's cost in CPU time", 100 * (median["tracing_cpu"] - 1), "%", high=5),
         Figure("Sequential handshakes, probe", median["per_s"], "per second", note="start to start, rows logged"),
