@@ -106,7 +106,7 @@ def _for_nginx(given: Mapping[str, Any]) -> dict[str, Any]:
     taken = inspect.signature(pqlab.https).parameters
     arguments = {name: value for name, value in given.items() if name in taken}
     pairs = [pair for pair in given["pairs"] if wanted(*pair)] or given["pairs"]
-    return arguments | {"pairs": pairs, "n": 2 * count(given["n"], "n"), "rate_per_s": _NGINX_RATE_PER_S}
+    return arguments | {"pairs": pairs, "n": 3 * count(given["n"], "n"), "rate_per_s": _NGINX_RATE_PER_S}
 
 
 def confirm(ranking: pd.DataFrame, needs: Needs, *, baseline: bool = True, **options: Any) -> pd.DataFrame:
