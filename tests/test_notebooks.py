@@ -25,13 +25,16 @@ DRAW = book.Book.chart
 every_notebook = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
-def shown(text, kind):
-    outputs = (output for cell in json.loads(text)["cells"] for output in cell.get("outputs", []))
-    marks = (output.get("metadata", {}).get("pqlab", {}) for output in outputs)
-    return [mark.get("text", "") for mark in marks if mark.get("kind") == kind]
+def marks_of(executed):
+    outputs = (output for cell in json.loads(executed)["cells"] for output in cell.get("outputs", []))
+    return [mark for output in outputs if (mark := output.get("metadata", {}).get("pqlab"))]
 
 
-def printed(cell, kind="text/plain"):
+def shown(marks, kind, name=None):
+    return [mark["text"] for mark in marks if mark["kind"] == kind and name in (None, mark["name"])]
+
+
+def printed(cell, kind):
     return [output.get("data", {}).get(kind, "") for output in cell.get("outputs", [])]
 
 
@@ -51,12 +54,14 @@ def test_it_is_a_lesson_with_small_outputs(path):
         assert (path.parent / target).exists(), target
 
 
-def check_replay(stem, findings, warnings, everything, folder):
-    assert findings and not any(re.search(r"\bnan\b", text) for text in findings)
+def check_replay(stem, marks, everything, folder):
+    answers = shown(marks, "finding", "answer")
+    assert 1 <= len(answers) <= 3 and 2 <= len(re.findall(r"\.(?: |$)", " ".join(answers))) <= 6
+    assert not any(re.search(r"\bnan\b", text) for text in shown(marks, "finding"))
     assert stem == "08-packets" or "<address>" not in everything  # saving has hidden no figure
     assert not list(folder.glob("cache/toolbox/*"))
     if (renew.RECORDED / stem).exists():
-        assert any(text.startswith("Recorded run") for text in warnings)
+        assert any(text.startswith("Recorded run") for text in shown(marks, "warning"))
 
 
 @pytest.mark.parametrize("path", [path for path in LESSONS if path.stem not in IN_A_KERNEL], ids=lambda path: path.stem)
@@ -72,8 +77,7 @@ def test_it_runs_with_no_toolbox(path, shell, tmp_path, monkeypatch):
             if "parameters" in cell.metadata.get("tags", []):
                 shell.user_ns["stored"] = "recorded"
     marks = [output.metadata["pqlab"] for output in outputs]
-    findings, warnings = ([mark["text"] for mark in marks if mark["kind"] == kind] for kind in ("finding", "warning"))
-    check_replay(path.stem, findings, warnings, str(marks), tmp_path)
+    check_replay(path.stem, marks, str(marks), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -87,25 +91,19 @@ def test_it_opens_in_a_kernel_with_no_toolbox(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
     executed = renew.execute(path, {"stored": "recorded"}, tmp_path, "docker")
-    check_replay(path.stem, shown(executed, "finding"), shown(executed, "warning"), executed, tmp_path)
+    check_replay(path.stem, marks_of(executed), executed, tmp_path)
 
 
-@pytest.mark.on_request
 @every_notebook
-def test_it_ends_in_a_computed_answer(path):
+def test_it_ends_in_its_answer(path):
     cells = nbformat.read(path, as_version=4).cells
     headings = re.findall(r"^## (.*)", "\n".join(cell.source for cell in cells if cell.cell_type == "markdown"), re.M)
     assert headings[-3:] == ["Answer", "Limits", "Exercises"]
     start = next(place for place, cell in enumerate(cells) if "## Answer" in cell.source)
-    early, late = (
-        [text for cell in part for text in printed(cell) if text.startswith("Answer: ")]
-        for part in (cells[:start], cells[start:])
-    )
-    assert not early and 1 <= len(late) <= 3
-    assert 2 <= len(re.findall(r"\.(?: |$)", " ".join(late))) <= 6 and re.search(r"\d", " ".join(late))
+    answering = [place for place, cell in enumerate(cells) if cell.cell_type == "code" and '"answer"' in cell.source]
+    assert answering and min(answering) > start
 
 
-@pytest.mark.on_request
 @every_notebook
 def test_no_table_is_wider_than_eight_columns(path):
     for file in (path, path.parent / "solutions" / path.name):
@@ -118,8 +116,8 @@ def test_no_table_is_wider_than_eight_columns(path):
 @every_notebook
 def test_it_measures(path, local, tmp_path):
     executed = renew.execute(path, {"out": str(tmp_path)}, tmp_path, local.name)
-    assert shown(executed, "finding")
-    assert not any(text.startswith("Recorded run") for text in shown(executed, "warning"))
+    assert shown(marks_of(executed), "finding")
+    assert not any(text.startswith("Recorded run") for text in shown(marks_of(executed), "warning"))
 
 
 @pytest.fixture
@@ -226,7 +224,7 @@ def spoil(shell, monkeypatch):
         monkeypatch.setattr(book.Book, "_replay", replay_badly)
         lesson.run(stem, stored="recorded", **parameters)
         marks = [output.metadata["pqlab"] for output in outputs]
-        return " ".join(mark["text"] for mark in marks if mark["kind"] == "finding"), " ".join(map(repr, outputs))
+        return " ".join(shown(marks, "finding")), " ".join(map(repr, outputs))
 
     play.spoiled = False
     return play
@@ -237,7 +235,6 @@ def spoil(shell, monkeypatch):
 @pytest.mark.parametrize("stem", sorted(path.name for path in renew.RECORDED.iterdir()))
 def test_it_survives_when_no_attempt_succeeds_and_shows_the_cause(spoil, stem, status):
     findings, everything = spoil(stem, status)
-    print(findings)
     assert CAUSE in everything if spoil.spoiled else stem == "14-calibration"  # whose rows are no attempts
     assert not re.search(r"\b(nan|inf|None|unknown)\b|<NA>|(?<!at least )\b10,000(\.0+)? ms", findings)
 
