@@ -20,7 +20,7 @@ system() {
 
     # Debian's image holds security updates, and each -dev package needs its library's exact version.
     sources=/etc/apt/sources.list.d/debian.sources
-    [ -z "${DEBIAN_MIRROR:-}" ] || sed -i "s|^URIs: http://deb.debian.org/debian\$|URIs: $DEBIAN_MIRROR|" $sources
+    [ -z "${DEBIAN_MIRROR:-}" ] || sed -i "s|^URIs: .*/debian\$|URIs: $DEBIAN_MIRROR|" $sources
     if ! apt-get "$@" update -qq --error-on=any; then
         [ -n "${DEBIAN_MIRROR:-}" ] || exit 1
         echo "Debian's updates are out of reach: going back to the versions that the mirror has"

@@ -60,9 +60,9 @@ def _make(folder):
     with owner.scratch() as scratch:
         root, first = scratch / "root", scratch / "first"
         keys = shutil.copytree(paths.ENVIRONMENTS / "keys", scratch / "keys")
-        mirror = toolbox.mirrors().get("DEBIAN_MIRROR", "http://deb.debian.org/debian")
+        mirror = [f"deb {url} trixie main" for key, url in toolbox.mirrors().items() if key == "DEBIAN_MIRROR"]
         options = ["--variant=extract", "--architectures=arm64", "--skip=check/qemu", f"--keyring={keys}"]
-        run("mmdebstrap", "--quiet", *options, f"--include={PACKAGES}", "trixie", root, f"deb {mirror} trixie main")
+        run("mmdebstrap", "--quiet", *options, f"--include={PACKAGES}", "trixie", root, *mirror)
         for name, text in FILES.items():
             (root / name).write_text(text)
         (root / "init").chmod(0o755)

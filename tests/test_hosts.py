@@ -182,15 +182,12 @@ def test_a_hosts_file_as_windows_saves_it(local, tmp_path, monkeypatch):
         assert (client.cpus, server.cpus) == ([1], [0])
 
 
-def test_the_stock_archive_is_no_mirror(monkeypatch, tmp_path):
+def test_builds_use_this_machines_archive(monkeypatch, tmp_path):
     monkeypatch.delenv("DEBIAN_MIRROR", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
-    found = []
-    for archive in ("http://deb.debian.org/debian/", "http://mirror.test/debian/"):
-        (tmp_path / "apt-get").write_text(f"#!/bin/sh\necho {archive}")
-        (tmp_path / "apt-get").chmod(0o755)
-        found.append(toolbox.mirrors().get("DEBIAN_MIRROR"))
-    assert found == [None, "http://mirror.test/debian/"]
+    (tmp_path / "apt-get").write_text("#!/bin/sh\necho http://me:secret@mirror.test/debian/")
+    (tmp_path / "apt-get").chmod(0o755)
+    assert toolbox.mirrors()["DEBIAN_MIRROR"] == "http://mirror.test/debian/"
 
 
 @pytest.fixture

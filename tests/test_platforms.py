@@ -171,7 +171,8 @@ def test_podman_is_found_with_no_setting_and_no_socket(name, user, debians_pytho
 def slim(docker_host):
     """As Debian builds debian:trixie-slim: with the security and updates suites applied."""
     image = f"pqlab-slim:test-{os.getpid()}"
-    with owner.scratch() as folder:
+    with owner.scratch() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(toolbox, "mirrors", dict)  # from Debian's own archive
         toolbox.run_bootstrap(docker_host.arch, folder / "slim.tar", bare=True)
         with (folder / "slim.tar").open("rb") as tar:
             images.import_tar(docker_host.client, tar, image, docker_host.arch)
@@ -184,7 +185,8 @@ def test_the_system_installs_on_debians_image_from_a_mirror(docker_host, slim, u
     client = docker_host.client
     cut = "sed -i 's|http.*debian-security|file:/none|' /etc/apt/sources.list.d/debian.sources"
     script = f"{cut if updates == 'out of reach' else ':'}; sh /src/install.sh system; ls /etc/ssh; openssl version"
-    mirrors = {"DEBIAN_MIRROR": "http://deb.debian.org/debian/"} | toolbox.mirrors()
+    if "DEBIAN_MIRROR" not in (mirrors := toolbox.mirrors()):
+        pytest.skip("needs a Debian machine, or DEBIAN_MIRROR")
     with (
         images.stopped(client, slim, ("sh", "-ec", script), network_mode="host", environment=mirrors) as container,
         toolbox.context() as folder,

@@ -24,7 +24,6 @@ from pqlab.hosts import owner
 
 ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
-STOCK_ARCHIVE = ("http://deb.debian.org/", "https://deb.debian.org/")
 
 
 def debian_arch(machine: str) -> str:
@@ -133,7 +132,7 @@ def mirrors() -> dict[str, str]:
     registries = tomllib.loads(cargo.read_text()).get("source", {}) if cargo.exists() else {}
     debian = ask("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian")
     found = {
-        "DEBIAN_MIRROR": debian if debian.startswith("http") and not debian.startswith(STOCK_ARCHIVE) else "",
+        "DEBIAN_MIRROR": debian if debian.startswith("http") else "",
         "PIP_INDEX_URL": ask(sys.executable, "-m", "pip", "config", "get", "global.index-url"),
         "CARGO_MIRROR": registries.get(registries.get("crates-io", {}).get("replace-with"), {}).get("registry", ""),
     }
