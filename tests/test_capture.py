@@ -69,7 +69,8 @@ def made(local, tmp_path_factory):
         common = ["openvpn", "--dev", "tun", "--ifconfig-noexec", "--route-noexec", "--verb", "3"]
         common += ["--ca", "cert", "--cert", "cert", "--key", "key", "--disable-dco", "--tmp-dir", "."]
         for port, (protocol, options, _) in zip(server.ports[1:], TUNNELS.values(), strict=True):
-            pool = ["--mode", "server", "--tls-server", "--dh", "none", "--keepalive", "1", "60"]
+            # Only the client pings: the server's first ping may overtake its PUSH_REPLY, and so end the establishment.
+            pool = ["--mode", "server", "--tls-server", "--dh", "none", "--push", "ping 1"]
             server.start(
                 [*common, *pool, "--proto", protocol.replace("tcp", "tcp-server"), "--port", port, *options]
             ).wait_for("Completed")

@@ -103,6 +103,7 @@ def almost_built(local, tmp_path):
     return {"PQLAB_CACHE": str(tmp_path), "PQLAB_HOST": "local"}
 
 
+@pytest.mark.on_request
 def test_a_killed_build_is_not_used_and_two_first_runs_build_once(almost_built, tmp_path):
     build = python("-m", "pqlab", "toolbox", "build", **almost_built)
     assert "compiling" in build.stderr.readline()

@@ -126,6 +126,16 @@ def test_only_sources_make_a_tree_another_build(tmp_path):
     assert digest_after("ssl/a.c") != first
 
 
+# The crate leaves out OpenSSL's maker of version scripts, which only shared libraries need. This does its job.
+EXPORTS = r"""
+my (%names, $list);
+"@ARGV" =~ /--ordinals (\S+)/ and open $list, $1 or die;
+/^(\w+)\s+\S+\s+(\w+)\s+EXIST/ and $names{$2 =~ tr/_/./r} .= "$1; " while <$list>;
+print "OPENSSL_$_ { global: $names{$_}};\n" for sort keys %names;
+print "HIDDEN { local: *; };\n";
+"""
+
+
 @pytest.mark.on_request
 @pytest.mark.skipif(not shutil.which("cargo"), reason="cargo fetches the sources")
 @pytest.mark.parametrize(
@@ -142,6 +152,8 @@ def test_a_patch_to_the_sources_shows(bench, tmp_path, crate, top, file, functio
     with tarfile.open(next(cache.glob(f"*/{crate.replace('@', '-')}*.crate"))) as tar:
         tar.extractall(tmp_path, filter="data")
     tree = next(tmp_path.glob(f"*/{top}"))
+    if top == "openssl":
+        (tree / "util/mkdef.pl").write_text(EXPORTS)
     before, found, after = (tree / file).read_text().partition(function)
     (tree / file).write_text(before + "int usleep(unsigned);\n" + found + after.replace("{", "{ usleep(300000);", 1))
 
