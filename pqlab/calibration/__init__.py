@@ -14,9 +14,9 @@ from pqlab.errors import InputError, LabWarning
 
 # Roughly how long each takes at full size on two cores, for a study's estimate.
 SECONDS = {
-    "startup": 60, "tls": 100, "primitives": 140, "findings": 240, "model": 120, "links": 50, "vpn": 10, "load": 340,
-    "captures": 240, "storage": 40, "batch": 200, "overlap": 850, "stacks": 60, "quic": 20, "ssh": 20,
-    "regressions": 190, "simulation": 140,
+    "startup": 60, "tls": 120, "primitives": 140, "findings": 320, "model": 260, "links": 50, "vpn": 10, "load": 340,
+    "captures": 240, "storage": 40, "batch": 230, "overlap": 850, "stacks": 90, "quic": 20, "ssh": 20,
+    "regressions": 220, "simulation": 140,
 }  # fmt: skip
 
 
