@@ -1,14 +1,13 @@
 """What post-quantum cryptography costs, layer by layer."""
 
-import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
 from pqlab import aliases, schema
+from pqlab.common import lazy
 
 __version__ = "0.1.0"
 
-# Imported on first use: a first cell should not wait for statsmodels and altair.
 _HOMES = {
     **{name: f"layers.{name}" for name, layer in schema.LAYERS.items() if layer.notebook},
     "capacity": "layers.capacity",
@@ -61,14 +60,7 @@ sys.meta_path.insert(0, aliases.Finder())
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    try:
-        return importlib.import_module(f"{__name__}.{name}")
-    except ModuleNotFoundError as error:
-        if error.name != f"{__name__}.{name}":
-            raise
-        raise AttributeError(f"pqlab has no {name!r}") from None
+    return lazy.attribute(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:

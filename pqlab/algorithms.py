@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
+from pqlab.common.spelling import plain
 from pqlab.errors import InputError, UnknownAlgorithm
 
 if TYPE_CHECKING:
@@ -104,6 +105,8 @@ _LIBOQS_SIGNATURES = {
         1: "24_5_4 24_5_4_SHAKE 24_5_4_esk 24_5_4_SHAKE_esk 37_17_2 25_8_3",
         3: "56_25_2 49_11_3 37_8_4 24_5_5", 5: "60_10_4 29_6_5"}.items() for size in sizes.split()},
 }
+# FIPS 204, table 2: a public key and a signature.
+ML_DSA_BYTES = {"ML-DSA-44": (1312, 2420), "ML-DSA-65": (1952, 3309), "ML-DSA-87": (2592, 4627)}
 _RSA_SCHEMES = {0x0201, 0x0401, 0x0501, 0x0601, 0x0804, 0x0805, 0x0806, 0x0809, 0x080A, 0x080B}
 _KEY_OF_SCHEME = {
     0x0403: "ECDSA-P256", 0x0503: "ECDSA-P384", 0x0603: "ECDSA-P521", 0x0807: "Ed25519", 0x0808: "Ed448",
@@ -116,10 +119,6 @@ _IN_SSH = {
     **{f"ECDSA-P{bits}": f"ecdsa-sha2-nistp{bits}" for bits in (256, 384, 521)},
 }
 # fmt: on
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _post_quantum(name: str, role: str, family: str, level: int, openssl: str, liboqs: str | None) -> Algorithm:
@@ -169,7 +168,7 @@ def _provider_spelling(name: str, family: str) -> str:
     """What oqs-provider calls a liboqs signature."""
     if family == "UOV":
         return name.replace("-", "_")
-    return _plain(name).replace("cross", "CROSS")
+    return plain(name).replace("cross", "CROSS")
 
 
 def _signatures() -> Iterator[Algorithm]:
@@ -206,7 +205,7 @@ def _curve_spellings(bits: str) -> list[str]:
 
 def _spellings(algorithm: Algorithm) -> Iterator[str]:
     """Every accepted spelling, before case and punctuation are dropped."""
-    name = _plain(algorithm.name)
+    name = plain(algorithm.name)
     yield name
     if algorithm.liboqs:
         yield algorithm.liboqs
@@ -246,7 +245,7 @@ def _spellings(algorithm: Algorithm) -> Iterator[str]:
 
 _ALL = [*_groups(), *_signatures()]
 _BY_SPELLING = {
-    role: {_plain(spelling): each for each in _ALL if each.role == role for spelling in _spellings(each)}
+    role: {plain(spelling): each for each in _ALL if each.role == role for spelling in _spellings(each)}
     for role in ("group", "signature")
 }
 _further: ContextVar[tuple[str, ...]] = ContextVar("further", default=())
@@ -256,14 +255,14 @@ _BY_CODE = {each.code_point: each for each in (*_ALL, *_seen_only()) if each.cod
 def _find(name: str, role: str | None) -> Algorithm | None:
     """A bare curve is a group unless a signature is asked for."""
     roles = [role] if role else _BY_SPELLING
-    return next((found for each in roles if (found := _BY_SPELLING[each].get(_plain(name)))), None)
+    return next((found for each in roles if (found := _BY_SPELLING[each].get(plain(name)))), None)
 
 
 @functools.lru_cache(maxsize=1024)
 def key(name: str) -> str:
     """The same text for every spelling of an algorithm, whether the catalogue has it or not."""
     found = _find(name, None)
-    return _plain(found.name if found else name)
+    return plain(found.name if found else name)
 
 
 def _discovered(name: str, role: str | None) -> Algorithm:
@@ -271,8 +270,8 @@ def _discovered(name: str, role: str | None) -> Algorithm:
     hybrid = re.match(
         r"(?:(?:sec|b|brainpool)?p\d{3}(?:r1)?|x25519|x448|rsa\d{4}|ed25519|ed448)_?(?=[a-z])", name, re.I
     )
-    rest = _plain(name[hybrid.end() :] if hybrid else name)
-    stems = {re.sub(r"\d.*", "", _plain(each.name)): each for each in _ALL if each.kind == "post-quantum"}
+    rest = plain(name[hybrid.end() :] if hybrid else name)
+    stems = {re.sub(r"\d.*", "", plain(each.name)): each for each in _ALL if each.kind == "post-quantum"}
     relative = next((each for stem, each in stems.items() if rest.startswith(stem)), None)
     role = role or (relative.role if relative else "signature")
     family = relative.family if relative else "other"
@@ -281,7 +280,7 @@ def _discovered(name: str, role: str | None) -> Algorithm:
 
 def resolve(name: str, role: str | None = None, known: Iterable[str] = ()) -> Algorithm:
     """The algorithm that `name` spells. `known` holds further names, discovered on a host."""
-    if not isinstance(name, str) or not _plain(name):
+    if not isinstance(name, str) or not plain(name):
         raise InputError(f"{name!r} is not the name of an algorithm. Give one such as 'ML-KEM-768' or 'Ed25519'.")
     if found := _find(name, role):
         return found
@@ -291,19 +290,19 @@ def resolve(name: str, role: str | None = None, known: Iterable[str] = ()) -> Al
         raise InputError(
             f"{other.name} is {what[other.role]}, but {what[str(role)]} is needed here, such as {example}."
         )
-    extra = {_plain(each): each for each in (*known, *_further.get())}
-    if _plain(name) in extra:
-        return _discovered(extra[_plain(name)], role)
+    extra = {plain(each): each for each in (*known, *_further.get())}
+    if plain(name) in extra:
+        return _discovered(extra[plain(name)], role)
 
     choices = extra | {
         spelling: each.name for side, table in _BY_SPELLING.items() if role in (None, side)
         for spelling, each in table.items()
     }  # fmt: skip
-    close = sorted((spelling for spelling in choices if spelling.startswith(_plain(name))), key=len)
-    close += difflib.get_close_matches(_plain(name), choices, n=12, cutoff=0.6)
+    close = sorted((spelling for spelling in choices if spelling.startswith(plain(name))), key=len)
+    close += difflib.get_close_matches(plain(name), choices, n=12, cutoff=0.6)
     nearest = list(dict.fromkeys(choices[spelling] for spelling in close))[:4]
     hint = f" Nearest: {', '.join(nearest)}." if nearest else ""
-    if re.search(r"hqc[135]$", _plain(name)):
+    if re.search(r"hqc[135]$", plain(name)):
         hint = " It is HQC as revised in 2025, another algorithm than hqc128, and needs an oqs-provider that has it."
     error = UnknownAlgorithm(
         f"Unknown {role or 'algorithm'} {name!r}.{hint} pqlab.algorithms.catalogue() lists every name."

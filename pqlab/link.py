@@ -12,6 +12,9 @@ from pqlab.errors import InputError
 
 DIRECTIONS = ("to_server", "to_client")
 ETHERNET_HEADER_BYTES = 14
+TCP_HEADER_BYTES = 52  # IP and TCP, with time stamps
+FIRST_WINDOW_BYTES = 10 * (1500 - TCP_HEADER_BYTES)  # RFC 6928's ten segments
+QUIC_MTU_BYTES = 1228  # the least: a datagram of 1,200 bytes, with UDP and IPv4 headers
 BURST_KEYS = ("good_to_bad_pct", "bad_to_good_pct", "bad_loss_pct", "good_loss_pct")
 
 # Lowest value, highest value and type of each number.

@@ -14,6 +14,7 @@ UNITS = {
 }  # fmt: skip
 STACKS = ("openssl", "aws-lc", "rustls", "go")
 SIDES = ("client", "server")
+OPERATIONS = ("keygen", "encaps", "decaps", "sign", "verify")  # of primitives
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,9 @@ def _both(*names: str) -> tuple[str, ...]:
     return tuple(f"{side}_{name}" for name in names for side in SIDES)
 
 
-_MESSAGES = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
-_STEPS = ("setup", "finish", *(f"{verb}_{message}" for verb in ("read", "write") for message in _MESSAGES))
-_OPERATIONS = ("keygen", "derive", "encaps", "decaps", "sign", "verify", "verify_chain")
+MESSAGES = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
+_STEPS = ("setup", "finish", *(f"{verb}_{message}" for verb in ("read", "write") for message in MESSAGES))
+TRACED_OPERATIONS = ("keygen", "derive", "encaps", "decaps", "sign", "verify", "verify_chain")
 
 _SHARED = (
     setting("layer", "Layer"),
@@ -164,7 +165,7 @@ _SHARED = (
     *_each_side({"cpu_ms": "CPU", "bytes": "sent", "wire_bytes": "on the wire", "packets": "packets"}),
     *_each_side({"datagrams": "datagrams"}),
     *_each_side({"round_trips": "round trips", "retransmissions": "retransmissions", "share_bytes": "share"}),
-    *_each_side({f"{message}_bytes": message.replace("_", " ") for message in _MESSAGES}),
+    *_each_side({f"{message}_bytes": message.replace("_", " ") for message in MESSAGES}),
     # Only from a capture file
     outcome("started_at_s", "Start"),
     outcome("http_status", "HTTP status"),
@@ -210,8 +211,8 @@ _LAYERS = (
             setting("traced", "Traced", default=False),
             setting("handicap_us", "Handicap", default=0),
             *_each_side({f"step_{step}_ms": step.replace("_", " ") for step in _STEPS}),
-            *_each_side({f"op_{name}_ms": name.replace("_", " ") for name in _OPERATIONS}),
-            *_each_side({f"op_{name}_count": f"{name.replace('_', ' ')} calls" for name in _OPERATIONS}),
+            *_each_side({f"op_{name}_ms": name.replace("_", " ") for name in TRACED_OPERATIONS}),
+            *_each_side({f"op_{name}_count": f"{name.replace('_', ' ')} calls" for name in TRACED_OPERATIONS}),
         ),
         arguments={"traced": ("traced",), "_handicap_us": ("handicap_us",)},
     ),

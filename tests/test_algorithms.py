@@ -43,7 +43,7 @@ def test_no_spelling_is_claimed_twice():
     owners = {}
     for each in algorithms._ALL:
         for spelling in algorithms._spellings(each):
-            assert owners.setdefault((each.role, algorithms._plain(spelling)), each) is each
+            assert owners.setdefault((each.role, algorithms.plain(spelling)), each) is each
     assert len({key(name) for name in NAMES}) == len(NAMES)
 
 

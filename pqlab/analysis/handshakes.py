@@ -10,23 +10,22 @@ from typing import Any
 
 import pandas as pd
 
-from pqlab import stats
+from pqlab import schema, stats
 from pqlab.errors import InputError
 from pqlab.stats import arms, labels
 
-OPERATIONS = ("keygen", "derive", "encaps", "decaps", "sign", "verify", "verify_chain")
-_SERVER_FLIGHT = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
+OPERATIONS = schema.TRACED_OPERATIONS
 _CLIENT_FLIGHT = ("certificate", "certificate_verify", "finished")
 MESSAGES = (
     ("client", "hello"),
-    *(("server", message) for message in _SERVER_FLIGHT),
+    *(("server", message) for message in schema.MESSAGES),
     *(("client", message) for message in _CLIENT_FLIGHT),
 )
 # In the order of the protocol.
 STEPS = (
     *(("client", "setup"), ("client", "write_hello"), ("server", "setup"), ("server", "read_hello")),
-    *(("server", f"write_{message}") for message in _SERVER_FLIGHT),
-    *(("client", f"read_{message}") for message in _SERVER_FLIGHT),
+    *(("server", f"write_{message}") for message in schema.MESSAGES),
+    *(("client", f"read_{message}") for message in schema.MESSAGES),
     *(("client", f"write_{message}") for message in _CLIENT_FLIGHT),
     ("client", "finish"),
     *(("server", f"read_{message}") for message in _CLIENT_FLIGHT),

@@ -7,9 +7,8 @@ import pandas as pd
 
 import pqlab
 from pqlab.analysis.model import WAKING
-from pqlab.link import Link, resolve_all
+from pqlab.link import QUIC_MTU_BYTES, Link, resolve_all
 
-_QUIC_MTU_BYTES = 1228  # a datagram of 1,200 and its headers
 _FEW: dict[str, Any] = {"rounds": 3}
 _MANY: dict[str, Any] = {"rounds": 10}  # for what the model is fitted to
 _SHARED = ("rounds", "host", "seed")  # the options that every layer takes
@@ -42,7 +41,7 @@ def other_protocols(link: Any, n: int, **options: Any) -> pd.DataFrame:
     """QUIC on those of the links that suit it, and SSH with its hybrid key exchange and Ed25519."""
     links, few = _links(link), _FEW | options
     window = Link().initial_window_segments  # QUIC keeps its own
-    fitting = [each for each in links if each.initial_window_segments == window and each.mtu_bytes >= _QUIC_MTU_BYTES]
+    fitting = [each for each in links if each.initial_window_segments == window and each.mtu_bytes >= QUIC_MTU_BYTES]
     shared = {name: value for name, value in few.items() if name in _SHARED}
     quic = pqlab.quic(n=3 * n, link=fitting, **few)
     return pd.concat([quic, pqlab.ssh("X25519MLKEM768", "Ed25519", n=n, link=links, **shared)], ignore_index=True)

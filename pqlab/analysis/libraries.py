@@ -135,7 +135,7 @@ def fates(verdicts: pd.DataFrame) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     tested = verdicts[verdicts["verdict"].isin(replication.VERDICTS[:3]) & arms.flag(verdicts, "counts")]
     for claim, rows in tested.groupby("claim", sort=False):
-        stacks = rows.groupby("verdict")["stack"].agg(replication.listed)
+        stacks = rows.groupby("verdict")["stack"].agg(wording.joined)
         words = [f"{verdict} in {stacks[verdict]}" for verdict in replication.VERDICTS if verdict in stacks]
         fate = ", but ".join(words) if len(stacks) > 1 else f"{stacks.index[0]} wherever tested"
         found.setdefault(fate, []).append(str(claim))

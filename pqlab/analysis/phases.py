@@ -23,9 +23,8 @@ Baseline = str | Mapping[str, Any]
 
 
 def _completed(samples: pd.DataFrame) -> pd.DataFrame:
-    """A timeout does not say which phase stalled: leave it out of all, so that they describe the same requests."""
     arms.require(samples, "total_ms")
-    return samples.assign(status=samples["status"].replace("timeout", "failed")) if "status" in samples else samples
+    return arms.without_timeouts(samples)
 
 
 def naming(table: pd.DataFrame, keys: list[str]) -> list[str]:

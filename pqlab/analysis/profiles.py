@@ -17,7 +17,6 @@ from pqlab.errors import InputError
 from pqlab.stats import arms
 
 _CHANGE_CIPHER_SPEC_BYTES = 6
-_SERVER_MESSAGES = ("hello", "extensions", "certificate_request", "certificate", "certificate_verify", "finished")
 _OPENSSL_QUIC_IN_FLIGHT = 14  # datagrams: its buffer for handshake data holds 16 KiB
 _NAGLE_TURNS = 2  # OpenSSH waits for these beyond what the protocol needs
 # Settings that say how a configuration was measured, and not what it is.
@@ -194,7 +193,7 @@ def _over_quic(key: Key, values: pd.Series, other_cpu_ms: tuple[float, float]) -
     hello = Message(timeline.datagram_bytes(values["client_hello_bytes"], padded=True))
     reply_bytes = values["server_bytes"]  # with its acknowledgements, so only where the peer gives no more
     if "server_certificate_bytes" in values or key.resumed:
-        reply_bytes = timeline.datagram_bytes(sum(values.get(f"server_{name}_bytes", 0) for name in _SERVER_MESSAGES))
+        reply_bytes = timeline.datagram_bytes(sum(values.get(f"server_{name}_bytes", 0) for name in schema.MESSAGES))
     most = _OPENSSL_QUIC_IN_FLIGHT if key.server_stack == "openssl" else math.inf
     return Handshake(hello, (Message(reply_bytes),), (), other_cpu_ms, retry=key.retry, most_in_flight=most)
 

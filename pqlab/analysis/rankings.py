@@ -4,12 +4,11 @@ from typing import Any
 
 import pandas as pd
 
+from pqlab import schema
 from pqlab.errors import InputError
 from pqlab.stats import arms, compare, labels, summarize
 
 _FACTS = ["role", "family", "kind", "level", "public_key_bytes", "ciphertext_bytes", "signature_bytes"]
-_LIBRARIES = {"openssl": "OpenSSL", "aws-lc": "AWS-LC"}  # as a sentence spells them
-_ORDER = ["keygen", "encaps", "decaps", "sign", "verify"]
 _METRICS = ("time_us", "cpu_us", "cycles", "peak_heap_bytes", "peak_stack_bytes")
 
 
@@ -60,8 +59,8 @@ def rank(samples: pd.DataFrame, metric: str = "time_us", *, top: int | None = No
                 row[f"{each['operation']}_{unit}"] = each["median"]
                 row[f"{each['operation']}_per_s"] = each.get("per_s")
             rows.append(row)
-    figures = [f"{operation}_{unit}" for operation in ["average", *_ORDER]]
-    figures += [f"{operation}_per_s" for operation in _ORDER if metric == "time_us"]
+    figures = [f"{operation}_{unit}" for operation in ["average", *schema.OPERATIONS]]
+    figures += [f"{operation}_per_s" for operation in schema.OPERATIONS if metric == "time_us"]
     ranked = pd.DataFrame(rows, columns=[*keys, *_FACTS, *figures]).sort_values(["role", figures[0]])
     ranked.insert(0, "rank", ranked.groupby("role").cumcount() + 1)
     return (ranked if top is None else ranked[ranked["rank"] <= top]).reset_index(drop=True)
@@ -99,7 +98,7 @@ def each_use(samples: pd.DataFrame) -> pd.DataFrame:
 def costs(samples: pd.DataFrame) -> pd.DataFrame:
     """`uses`, where `time_us` is the median of whole uses, and has an interval. `library` is for sentences."""
     table = uses(samples).drop(columns="time_us")
-    table["library"] = [_LIBRARIES.get(name, name) for name in table.implementation]
+    table["library"] = [labels.PROGRAMS.get(name, name) for name in table.implementation]
     times = summarize(each_use(samples), "time_us", ["algorithm", "implementation"], percentiles=())
     keys = [key for key in times.attrs["by"] if key in table]
     names = {f"median{end}": f"time_us{end}" for end in ("", "_low", "_high")}

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pqlab.analysis.claims import CLAIMS as CLAIMS
 from pqlab.analysis.claims import COUNTED, Sum
 from pqlab.analysis.claims import Claim as Claim
 from pqlab.analysis.claims import Where as Where
+from pqlab.common.wording import joined
 from pqlab.errors import InputError
 from pqlab.stats import arms, bootstrap
 
@@ -195,10 +196,4 @@ def tally(table: pd.DataFrame) -> str:
     parts = [
         f"{len(found)} {kind.removeprefix('check ')} ({', '.join(found)})" for kind, found in names.items() if found
     ]
-    return listed(parts) or "none"
-
-
-def listed(words: Iterable[str]) -> str:
-    """Such as "a, b and c"."""
-    every = list(words)
-    return " and ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))
+    return joined(parts) or "none"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pqlab.link import ETHERNET_HEADER_BYTES, Link, Way
+from pqlab.link import ETHERNET_HEADER_BYTES, TCP_HEADER_BYTES, Link, Way
 
 LAYERS = ("tls", "https", "vpn", "quic", "ssh")  # those that it can play
 PARTS = ("cryptography", "other_cpu", "round_trips", "transmission")
@@ -18,8 +18,7 @@ CRYPTO, CPU, TRIP, WIRE = np.eye(len(PARTS))
 CLIENT, SERVER = 0, 1
 DRAWS = 4000
 
-_TCP_HEADER_BYTES = 52  # IP and TCP, with time stamps
-_TCP_FRAME_BYTES = _TCP_HEADER_BYTES + ETHERNET_HEADER_BYTES
+_TCP_FRAME_BYTES = TCP_HEADER_BYTES + ETHERNET_HEADER_BYTES
 _RECORD_BYTES = 16_384
 _BUFFER_BYTES = 4096  # OpenSSL's own over TCP, in nginx too
 _HTTP_BYTES = (100, 200)  # a request, and the head of its response, near enough
@@ -99,7 +98,7 @@ class Timeline:
             return _VPN_PAYLOAD_BYTES, _VPN_FRAME_BYTES, _VPN_FRAME_BYTES
         if self.layer == "quic":
             return _QUIC_PAYLOAD_BYTES, _QUIC_FRAME_BYTES, _QUIC_FRAME_BYTES + _QUIC_ACK_BYTES
-        return self._ways[side].mtu_bytes - _TCP_HEADER_BYTES, _TCP_FRAME_BYTES, _TCP_FRAME_BYTES
+        return self._ways[side].mtu_bytes - TCP_HEADER_BYTES, _TCP_FRAME_BYTES, _TCP_FRAME_BYTES
 
     def _carry(self, side: int, at: np.ndarray, frame_bytes: float, burst: int = 1) -> np.ndarray:
         """When a packet can be read. With jitter, that is when the slowest of the `burst` so far has come."""

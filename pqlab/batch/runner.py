@@ -179,7 +179,7 @@ class _Runner:
     def _stranded(self, job: HostJob) -> str:
         if machine := self._machine(job):
             return (
-                f"Its first parts ran on the machine {machine}, which is not at job now. Start a worker there, "
+                f"Its first parts ran on the machine {machine}, which is not at work now. Start a worker there, "
                 f"or delete {(self._folder.shown / job.parts[0].path).parent} to measure the job elsewhere."
             )
         return self._absent.get(job.host, "No worker was left to run it. Start one.")

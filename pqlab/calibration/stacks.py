@@ -7,7 +7,7 @@ from pqlab import hosts, schema
 from pqlab.calibration import Figure
 from pqlab.errors import HostError
 from pqlab.hosts import Endpoint, Host
-from pqlab.layers.tls.handshakes import SPIN_NS
+from pqlab.layers.tls import handshakes
 from pqlab.link import Link
 from pqlab.measure import cases
 from pqlab.measure.network import shaping
@@ -23,7 +23,7 @@ ALLOWED_SHARE, ALLOWED_MS = 0.25, 0.15  # whichever is larger
 _BLOCK = 100
 
 
-def _median_ms(made: Sequence[Record]) -> float:
+def median_ms(made: Sequence[Record]) -> float:
     attempts = [each for each in made if "index" in each]
     if errors := [each["error"] for each in attempts if "error" in each]:
         raise HostError(f"A handshake failed on an ideal link: {errors[0]}")
@@ -47,10 +47,10 @@ class _Bench:
         near, far = self._client, self._server
         with probe.serving(far.endpoint, self._answering, far.command) as process:
             batches = probe.drive(near.endpoint, self._asking, 60, [process], near.command)
-            self._wire_ms.append(_median_ms([record for batch in batches for record in batch]))
+            self._wire_ms.append(median_ms([record for batch in batches for record in batch]))
         far.endpoint.put("client.plan", self._asking)
         made = records(far.endpoint.run([*far.command, "memory", "client.plan", "server.plan"], cpus=cpus).stdout)
-        self._memory_ms.append(_median_ms(made))
+        self._memory_ms.append(median_ms(made))
         if "collector_ns" in made[-1]:
             self._collector_pct.append(100 * made[-1]["collector_ns"] / sum(each["handshake_ns"] for each in made))
 
@@ -70,7 +70,7 @@ class _Bench:
 
 def _benches(host: Host, client: Endpoint, server: Endpoint) -> list[tuple[str, _Bench]]:
     setup = Setup(cases.matrix(None, None, pairs=PAIRS), client, server)
-    spin_ns = SPIN_NS if host.can_shape and client.facts["own_core"] else 0  # as pqlab.tls decides
+    spin_ns = handshakes.spin_ns(host, client)
     benches = []
     for stack in schema.STACKS:
         near, far = (Program(stack, end, stacks.command(host, end, stack)) for end in (client, server))

@@ -6,20 +6,20 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
 from pqlab import hosts
 from pqlab.calibration import Figure
+from pqlab.calibration.stacks import median_ms
 from pqlab.errors import HostError, LabWarning
 from pqlab.hosts import Endpoint, Host
 from pqlab.layers.tls import tls
-from pqlab.layers.tls.handshakes import SPIN_NS
+from pqlab.layers.tls.handshakes import spin_ns
 from pqlab.link import Link
 from pqlab.measure import cases
 from pqlab.measure.network import shaping
-from pqlab.measure.processes import Record, records
+from pqlab.measure.processes import records
 from pqlab.measure.run import Run
 from pqlab.measure.setup import Setup
 from pqlab.peers import probe
@@ -55,10 +55,6 @@ def _timed(endpoint: Endpoint, times: int, command: Sequence[str]) -> tuple[floa
     return statistics.median(map(float, re.findall(r"^elapsed (\S+)", output, re.M))), output
 
 
-def _median_ms(made: list[Record]) -> float:
-    return statistics.median([each["handshake_ns"] for each in made if "handshake_ns" in each][1:]) / 1e6
-
-
 def _peers(host: Host, n: int) -> dict[str, float]:
     with (
         Run("tls", host, {}) as run,
@@ -69,10 +65,9 @@ def _peers(host: Host, n: int) -> dict[str, float]:
         case, port = setup.cases[0], server.ports[0]
         files = setup.credentials(case)
         each = (case, files, setup.schemes(case), port)
-        spins = host.can_shape and client.facts["own_core"]  # as pqlab.tls decides
-        pace: dict[str, Any] = {"spin_ns": SPIN_NS} if spins else {}
-        asking = probe.plan([probe.client_config(*each)], [0] * (_BLOCK + 1), address=server.address, **pace)
-        answering = probe.plan([probe.server_config(*each)], **pace)
+        spin = spin_ns(host, client)
+        asking = probe.plan([probe.client_config(*each)], [0] * (_BLOCK + 1), address=server.address, spin_ns=spin)
+        answering = probe.plan([probe.server_config(*each)], spin_ns=spin)
         server.put("client.plan", asking)
         blocks = []
         # A shared machine's speed changes within seconds, so the two take turns in short blocks, on both cores.
@@ -82,7 +77,7 @@ def _peers(host: Host, n: int) -> dict[str, float]:
             server.put("server.plan", answering)
             memory = ["pqlab-probe", "memory", "client.plan", "server.plan"]
             floor = records(server.run(memory, cpus=(client, server)[block % 2].cpus).stdout)
-            blocks.append((_median_ms(wire), _median_ms(floor)))
+            blocks.append((median_ms(wire), median_ms(floor)))
 
         for endpoint in (client, server):
             endpoint.put("peers.cnf", _CONFIG)

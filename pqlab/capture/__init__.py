@@ -1,7 +1,8 @@
 """Packets: record them, reduce them to one row a connection, or look inside one connection."""
 
-import pkgutil
 from typing import TYPE_CHECKING
+
+from pqlab.common import lazy
 
 __all__ = ["Recording", "analyze", "inspect", "recording", "reduce"]
 
@@ -21,8 +22,4 @@ else:
 
     def __getattr__(name: str) -> object:
         """Imported on first use, so that the command line starts without pandas."""
-        if name in _HOMES:
-            return pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}:{name}")
-        if name in _HOMES.values():
-            return pkgutil.resolve_name(f"{__name__}.{name}:")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return lazy.attribute(__name__, _HOMES, name)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from pqlab.common.wording import counted
 from pqlab.errors import InputError
 
 Report = dict[str, Any]
@@ -25,17 +26,13 @@ SKIPPED = {
 }
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _skipped(report: Report) -> str:
     counts = {reason: count for reason in SKIPPED if (count := report["skipped"].get(reason))}
     if not counts:
         return ""
     reasons = "; ".join(f"{count:,} {SKIPPED[reason][0]}" for reason, count in counts.items())
     cures = [SKIPPED[reason][1] for reason in counts]
-    return " ".join(filter(None, [f"No row for {_counted(sum(counts.values()), 'flow')}: {reasons}.", *cures]))
+    return " ".join(filter(None, [f"No row for {counted(sum(counts.values()), 'flow')}: {reasons}.", *cures]))
 
 
 def _unread(report: Report) -> str:
@@ -43,7 +40,7 @@ def _unread(report: Report) -> str:
     if not unread:
         return ""
     kinds = "; ".join(f"{count:,} with {what}" for what, count in unread[:5]) + ("; and others" if unread[5:] else "")
-    text = f"No TCP or UDP could be read in {_counted(sum(report['unread'].values()), 'packet')}: {kinds}."
+    text = f"No TCP or UDP could be read in {counted(sum(report['unread'].values()), 'packet')}: {kinds}."
     if any(what.startswith("link type") for what, _ in unread):
         text += " Capture on an Ethernet, cooked (any), loopback or raw IP interface."
     return text
@@ -79,7 +76,7 @@ def about_packets(report: Report) -> list[str]:
             "Capture whole packets (tcpdump -s 0)."
         )
     if report["untimed"]:
-        notes.append(f"{_counted(report['untimed'], 'packet')} without a timestamp could not be used.")
+        notes.append(f"{counted(report['untimed'], 'packet')} without a timestamp could not be used.")
     return list(filter(None, [*notes, _skipped(report), _unread(report)]))
 
 
@@ -89,7 +86,7 @@ def about_keys(rows: pd.DataFrame, report: Report, path: Path, keys: Path | None
     if partly := int((rows["partly_decrypted"] & rows["status"].eq("ok")).sum()):
         notes.append(
             f"The key log{f' {keys.name}' if keys else ''} has only some of the secrets of "
-            f"{_counted(partly, 'connection')}, so columns such as total_ms may be empty, and `decrypted` is False. "
+            f"{counted(partly, 'connection')}, so columns such as total_ms may be empty, and `decrypted` is False. "
             "TLS 1.3 needs both sides' HANDSHAKE_TRAFFIC_SECRET and TRAFFIC_SECRET_0: copy the log whole, after the "
             "connections have ended."
         )

@@ -5,8 +5,8 @@ import pandas as pd
 
 from pqlab.analysis import handshakes
 from pqlab.charts import figure, general, style
+from pqlab.link import FIRST_WINDOW_BYTES
 
-FIRST_WINDOW_BYTES = 10 * 1448  # Linux's ten segments, with an MTU of 1,500 and TCP timestamps
 _PARTS = {
     "server_hello_bytes": ("Hello (key exchange)", "blue"),
     "server_certificate_bytes": ("Certificate", "amber"),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import altair as alt
@@ -96,6 +97,22 @@ def _figures(table: pd.DataFrame) -> list[alt.Chart]:
 
 def _stack(layers: list[alt.Chart], title: alt.Title) -> alt.LayerChart:
     return alt.LayerChart(layer=layers, title=title, width=style.WIDTH, height=alt.Step(style.ROW))
+
+
+def _parts(table: pd.DataFrame, shades: Mapping[str, str], across: str, title: alt.Title) -> alt.LayerChart:
+    """The columns that `shades` names, end to end, with a tick at each row's `whole` and its `remark` beside it."""
+    long = table.melt("label", list(shades), "part", "ms")
+    long["order"] = long["part"].map(list(shades).index)
+    ends = _rows(table[["label", "whole", "remark"]])
+    bars = alt.Chart(long).mark_bar(stroke="white", strokeWidth=0.5)
+    layers = [
+        bars.encode(
+            x=alt.X("ms:Q", title=across), y=ends.encoding.y, color=style.parts("part", shades), order="order:Q"
+        ),
+        ends.mark_tick(color=style.INK, thickness=2, opacity=1).encode(x="whole:Q"),
+        _beside(ends, "remark", style.ALERT),
+    ]
+    return _stack(layers, title)
 
 
 @figure.chart

@@ -6,6 +6,7 @@ import pandas as pd
 from pqlab import stats
 from pqlab.analysis import phases
 from pqlab.charts import figure, general, style, sweeps
+from pqlab.stats import arms
 
 NAMES = {
     "tcp_ms": "TCP handshake",
@@ -32,24 +33,10 @@ def stacked(samples: pd.DataFrame, *, percentile: float = 50) -> alt.LayerChart:
     table["remark"] = [
         "" if done == tried else f"{done} of {tried} completed" for done, tried in table[["n", "attempts"]].to_numpy()
     ]
-    long = table.melt("label", list(NAMES), "phase", "ms")
-    long = long.assign(order=long["phase"].map(list(NAMES).index), phase=long["phase"].map(NAMES))
-    y = alt.Y("label:N", title=None, scale=alt.Scale(domain=list(table["label"])))
-    bars = (
-        alt.Chart(long)
-        .mark_bar(stroke="white", strokeWidth=0.5)
-        .encode(
-            x=alt.X("ms:Q", title="Time since the SYN (ms)"),
-            y=y,
-            color=style.parts("phase", dict(zip(NAMES.values(), _SHADES, strict=True))),
-            order="order:Q",
-        )
-    )
-    ends = alt.Chart(table[["label", "total_ms", "remark"]]).encode(y=y)
-    total = ends.mark_tick(color=style.INK, thickness=2, opacity=1).encode(x="total_ms:Q")
     note = "The black tick is the same percentile of the total: percentiles do not add"
     title = general._heading(f"Five phases of a request, percentile {percentile:g}", note, samples)
-    return general._stack([bars, total, general._beside(ends, "remark", style.ALERT)], title)
+    shades = dict(zip(NAMES.values(), _SHADES, strict=True))
+    return general._parts(table.rename(columns=NAMES | {"total_ms": "whole"}), shades, "Time since the SYN (ms)", title)
 
 
 @figure.chart
@@ -78,10 +65,8 @@ def effects(table: pd.DataFrame) -> alt.LayerChart:
 @figure.chart
 def dilution(samples: pd.DataFrame, baseline: phases.Baseline = "x25519") -> alt.LayerChart:
     """The time that the cryptographic phases add, as a share of the time to the last byte, by body size."""
-    done = samples.assign(
-        status=samples["status"].replace("timeout", "failed"),
-        cryptographic_ms=samples[phases.CRYPTOGRAPHIC].sum(axis=1, skipna=False),
-    )
+    cryptographic_ms = samples[phases.CRYPTOGRAPHIC].sum(axis=1, skipna=False)
+    done = arms.without_timeouts(samples).assign(cryptographic_ms=cryptographic_ms)
     extra, whole = (
         stats.compare(done, name, baseline, by="body_bytes") for name in ("cryptographic_ms", "last_byte_ms")
     )

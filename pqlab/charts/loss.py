@@ -9,6 +9,7 @@ import pandas as pd
 
 from pqlab import schema, stats
 from pqlab.charts import figure, general, style
+from pqlab.link import TCP_HEADER_BYTES
 from pqlab.stats import arms, labels
 
 # Linux's shortest retransmission timeout, and when an unanswered SYN is sent again.
@@ -112,7 +113,7 @@ def window_step(samples: pd.DataFrame, metric: str = "total_ms") -> alt.VConcatC
     y = alt.Y("median:Q", title=style.title(metric), scale=alt.Scale(domain=[0, 1.15 * table["median"].max()]))
     panels = []
     for (segments, rtt_ms), rows in table.groupby(["initial_window_segments", "rtt_ms"]):
-        window_kb = segments * (rows["mtu_bytes"].iloc[0] - 52) / 1000  # less IP, TCP and its time stamps
+        window_kb = segments * (rows["mtu_bytes"].iloc[0] - TCP_HEADER_BYTES) / 1000
         stairs = _stairs(window_kb, right_kb, rtt_ms, first_trips=2 if metric == "total_ms" else 1)
         steps = alt.Chart(stairs).encode(x=x, y=y)
         layers = [

@@ -6,11 +6,11 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from pqlab import schema
 from pqlab.analysis import rankings
 from pqlab.charts import figure, fitting, formats, style
 
 _ROLES = {"group": "Key exchange", "signature": "Signatures"}
-_OPERATIONS = ["keygen", "encaps", "decaps", "sign", "verify"]
 _SHAPES = {"classical": "square", "hybrid": "diamond", "post-quantum": "circle"}
 _HEIGHT = 300
 # Where a label may stand: its alignment, and pixels to the right and down.
@@ -60,7 +60,9 @@ def times(samples: pd.DataFrame) -> Any:
             base.mark_circle(size=45, opacity=1).encode(x=alt.X("median:Q", **axis)),
         ).properties(width=190, height=alt.Step(style.ROW))
         title = alt.Title(_ROLES[str(role)], subtitle="Median, quartiles, and a line to the 99th percentile")
-        panels.append(layers.facet(column=alt.Column("operation:N", sort=_OPERATIONS, title=None), title=title))
+        panels.append(
+            layers.facet(column=alt.Column("operation:N", sort=list(schema.OPERATIONS), title=None), title=title)
+        )
     return _stack(panels, "No call was timed.")
 
 
@@ -142,6 +144,6 @@ def memory(samples: pd.DataFrame) -> Any:
             order=alt.Order("memory:N", sort="descending"),
         )
         bars = bars.properties(width=190, height=alt.Step(style.ROW))
-        column = alt.Column("operation:N", sort=_OPERATIONS, title=None)
+        column = alt.Column("operation:N", sort=list(schema.OPERATIONS), title=None)
         panels.append(bars.facet(column=column, title=f"{_ROLES[str(role)]}: memory of one call"))
     return _stack(panels, "No memory was profiled. Measure with memory=True.")

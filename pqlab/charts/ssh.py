@@ -4,7 +4,8 @@ import altair as alt
 import pandas as pd
 
 from pqlab import stats
-from pqlab.charts import figure, general, style
+from pqlab.charts import figure, general
+from pqlab.stats import arms
 
 _PARTS = {
     "TCP and versions": "grey",
@@ -23,7 +24,7 @@ def parts(samples: pd.DataFrame) -> alt.LayerChart:
         samples["exchange_ms"],
         samples["total_ms"] - samples["connect_ms"] - samples["handshake_ms"],
     )
-    done = samples.assign(status=samples["status"].replace("timeout", "failed"))
+    done = arms.without_timeouts(samples)
     whole = stats.summarize(done, "total_ms", percentiles=())
     table = pd.DataFrame({"label": general.labels_of(whole[whole.attrs["by"]]), "whole": whole["median"]})
     for part, span in zip(_PARTS, spans, strict=True):
@@ -31,15 +32,7 @@ def parts(samples: pd.DataFrame) -> alt.LayerChart:
     counts = zip(whole["n"], whole["attempts"], strict=True)
     table["remark"] = ["" if ran == tried else f"{ran} of {tried} ran" for ran, tried in counts]
 
-    long = table.melt("label", list(_PARTS), "part", "ms")
-    long["order"] = long["part"].map(list(_PARTS).index)
-    colour = style.parts("part", _PARTS)
-    ends = general._rows(table[["label", "whole", "remark"]])
-    bars = alt.Chart(long).mark_bar(stroke="white", strokeWidth=0.5)
-    layers = [
-        bars.encode(x=alt.X("ms:Q", title="Time (ms)"), y=ends.encoding.y, color=colour, order="order:Q"),
-        ends.mark_tick(color=style.INK, thickness=2, opacity=1).encode(x="whole:Q"),
-        general._beside(ends, "remark", style.ALERT),
-    ]
     note = "Medians of the parts; the black tick is the median of the whole"
-    return general._stack(layers, general._heading("From the SYN to a command's output", note, samples))
+    return general._parts(
+        table, _PARTS, "Time (ms)", general._heading("From the SYN to a command's output", note, samples)
+    )

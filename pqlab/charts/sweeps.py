@@ -130,9 +130,4 @@ def _numeric_axis(values: pd.Series, title: str) -> alt.X:
     doubling = len(measured) > 2 and measured[0] > 0 and (measured[1:] >= 2 * measured[:-1]).all()
     scale = alt.Scale(type="log" if doubling else "linear", zero=False, nice=False, padding=16)
     axis = alt.Axis(values=measured.tolist(), labelExpr="format(datum.value, ',~r')", labelOverlap="greedy")
-    return alt.X(
-        "x:Q",
-        title=title,
-        scale=scale,
-        axis=axis,
-    )
+    return alt.X("x:Q", title=title, scale=scale, axis=axis)

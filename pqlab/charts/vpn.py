@@ -5,13 +5,14 @@ import pandas as pd
 
 from pqlab import stats
 from pqlab.charts import figure, general, style
+from pqlab.stats import arms
 
 _PARTS = {"TLS handshake": "red", "Rest of the control channel": "amber", "Device and first packet": "grey"}
 
 
 def _medians(samples: pd.DataFrame, **columns: pd.Series) -> pd.DataFrame:
     """The median of each series over the connections that came up, for each configuration."""
-    done = samples.assign(**columns, status=samples["status"].replace("timeout", "failed"))
+    done = arms.without_timeouts(samples).assign(**columns)
     tables = {name: stats.summarize(done, name, "group, signature", percentiles=()) for name in columns}
     first = next(iter(tables.values()))
     table = general._named(first[first.attrs["by"]]).assign(**{name: each["median"] for name, each in tables.items()})
@@ -25,18 +26,8 @@ def parts(samples: pd.DataFrame) -> alt.LayerChart:
     handshake, pushed, total = (samples[name] for name in ("handshake_ms", "push_reply_ms", "establish_ms"))
     spans = dict(zip(_PARTS, (handshake, pushed - handshake, total - pushed), strict=True))
     table = _medians(samples, whole=total, **spans).sort_values("whole")
-    long = table.melt("label", list(_PARTS), "part", "ms")
-    long["order"] = long["part"].map(list(_PARTS).index)
-    ends = general._rows(table[["label", "whole", "remark"]])
-    colour = style.parts("part", _PARTS)
-    bars = alt.Chart(long).mark_bar(stroke="white", strokeWidth=0.5)
-    layers = [
-        bars.encode(x=alt.X("ms:Q", title="Time (ms)"), y=ends.encoding.y, color=colour, order="order:Q"),
-        ends.mark_tick(color=style.INK, thickness=2, opacity=1).encode(x="whole:Q"),
-        general._beside(ends, "remark", style.ALERT),
-    ]
     note = "Medians of the parts; the black tick is the median of the whole"
-    return general._stack(layers, general._heading("Establishing a tunnel", note, samples))
+    return general._parts(table, _PARTS, "Time (ms)", general._heading("Establishing a tunnel", note, samples))
 
 
 @figure.chart

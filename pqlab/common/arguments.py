@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
+from pqlab.common.spelling import plain
 from pqlab.errors import InputError
 
 T = TypeVar("T")
@@ -70,10 +71,6 @@ def flag(value: object, name: str) -> bool:
 
 def choice(value: object, name: str, choices: Iterable[str], short: Mapping[str, str] | None = None) -> str:
     """The choice that `value` spells, whatever its case and punctuation. `short` maps further spellings to choices."""
-
-    def plain(text: object) -> str:
-        return re.sub(r"[\W_]", "", str(text).lower())
-
     choices = list(choices)
     for spelling, each in (*zip(choices, choices, strict=True), *(short or {}).items()):
         if plain(spelling) == plain(value):

@@ -10,6 +10,11 @@ def fold(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
 
 
+def plain(name: object) -> str:
+    """A name without its case and punctuation."""
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
 def nearest(name: object, valid: Iterable[str]) -> str:
     """A sentence that offers the valid value closest to `name`, or else all of them."""
     folded = {fold(value): value for value in valid}

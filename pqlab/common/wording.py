@@ -1,7 +1,7 @@
 """How a figure is written, wherever it is shown. A figure that lies among timeouts is a bound, and says so."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,16 @@ _WORDS = {"": "", "≥ ": "at least ", "≤ ": "at most "}
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def joined(words: Iterable[object]) -> str:
+    """Each once: "a, b and c"."""
+    texts = list(dict.fromkeys(str(word) for word in words if word))
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
 def sign(bound: object) -> str:

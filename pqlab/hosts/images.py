@@ -5,7 +5,6 @@ import io
 import re
 import sys
 import tarfile
-import urllib.request
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -51,12 +50,10 @@ def build(client: docker.DockerClient, full: bool, arch: str, native: str) -> No
 
 
 def build_folder(client: docker.DockerClient, folder: Path, image: str, what: str, arguments: dict[str, str]) -> None:
-    # Docker keeps these build arguments out of the image's history.
-    proxies = {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies_environment().items()}
     events = client.api.build(
         str(folder),
         image,
-        buildargs=proxies | arguments,
+        buildargs=toolbox.proxies() | arguments,  # Docker keeps the proxies out of the image's history
         network_mode="host",
         rm=True,
         forcerm=True,

@@ -8,7 +8,6 @@ import hashlib
 import io
 import tarfile
 import tomllib
-import urllib.request
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -167,7 +166,6 @@ def _unpack(endpoint: Endpoint, tar: Path | bytes, folder: str) -> None:
 
 
 def _run(box: Endpoint, stage: Stage, emulated: bool) -> None:
-    proxies = {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies_environment().items()}
     settings = {
         "SRC": SOURCES,
         "STAGES": BUILT,
@@ -176,7 +174,7 @@ def _run(box: Endpoint, stage: Stage, emulated: bool) -> None:
     }
     process = box.start(
         ["sh", f"{SOURCES}/{RUNNER}", stage.name],
-        env=proxies | toolbox.mirrors() | settings,
+        env=toolbox.proxies() | toolbox.mirrors() | settings,
         cpus=box.cpus + box.spare_cpus,
     )
     tail = toolbox.follow(stage.says + (", and ten times that under emulation" if emulated else ""), _lines(process))

@@ -11,6 +11,7 @@ import ssl
 import subprocess
 import sys
 import tomllib
+import urllib.request
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from pathlib import Path
 import filelock
 from tqdm import tqdm
 
-from pqlab.common import paths
+from pqlab.common import paths, progress
 from pqlab.errors import HostError, Unavailable
 from pqlab.hosts import owner
 
@@ -141,12 +142,15 @@ def mirrors() -> dict[str, str]:
     return {key: re.sub(r"//[^/]*@", "//", value) for key, value in chosen.items() if value}
 
 
+def proxies() -> dict[str, str]:
+    return {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies_environment().items()}
+
+
 def follow(what: str, lines: Iterable[str]) -> str:
     """Shows a build's progress, and returns its last lines."""
     print(f"Toolbox: {what}", file=sys.stderr, flush=True)
     tail: deque[str] = deque(maxlen=25)
-    quiet = not sys.stderr.isatty() and "ipykernel" not in sys.modules
-    with tqdm(bar_format="  {elapsed} {desc:70.70}", leave=False, disable=quiet, mininterval=0.5) as bar:
+    with tqdm(bar_format="  {elapsed} {desc:70.70}", leave=False, disable=progress.unseen(), mininterval=0.5) as bar:
         for line in filter(None, map(str.strip, lines)):
             tail.append(line[:500])  # a linker's command can fill screens
             bar.set_description_str(line, refresh=False)

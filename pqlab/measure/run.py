@@ -21,7 +21,7 @@ import pandas as pd
 from pqlab import __version__, hosts, results, schema
 from pqlab.common import paths
 from pqlab.common.arguments import count
-from pqlab.common.progress import observer
+from pqlab.common.progress import observer, unseen
 from pqlab.errors import HostError, LabError, LabWarning
 from pqlab.hosts import Endpoint, Host
 from pqlab.stats import arms, noise_warnings
@@ -68,8 +68,7 @@ class Run:
             if observer.get() is None:
                 from tqdm.auto import tqdm
 
-                quiet = not sys.stderr.isatty() and "ipykernel" not in sys.modules
-                bar = tqdm(total=self.total, desc=self.layer, unit="", leave=False, disable=quiet, mininterval=0.5)
+                bar = tqdm(total=self.total, desc=self.layer, unit="", leave=False, disable=unseen(), mininterval=0.5)
                 self._bar = stack.enter_context(bar)
             self._started = time.time()
             self._copy_due = time.monotonic() + COPY_EVERY_S

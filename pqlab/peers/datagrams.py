@@ -5,17 +5,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pqlab.errors import InputError, Unsupported
-from pqlab.link import Link
+from pqlab.link import QUIC_MTU_BYTES, Link
 from pqlab.measure.plan import Row
 from pqlab.measure.processes import Record
-
-LEAST_MTU_BYTES = 1228  # a datagram of 1,200 bytes, with UDP and IPv4 headers
 
 
 def check_links(links: Iterable[Link]) -> None:
     for link in links:
-        if link.mtu_bytes < LEAST_MTU_BYTES:
-            raise InputError(f"QUIC needs mtu_bytes of {LEAST_MTU_BYTES} or more, and the link has {link.mtu_bytes}.")
+        if link.mtu_bytes < QUIC_MTU_BYTES:
+            raise InputError(f"QUIC needs mtu_bytes of {QUIC_MTU_BYTES} or more, and the link has {link.mtu_bytes}.")
         if link.initial_window_segments != Link().initial_window_segments:
             raise InputError(
                 "initial_window_segments is a setting of TCP. A QUIC library keeps its own window, so leave it out."

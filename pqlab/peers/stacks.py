@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pqlab import schema
 from pqlab.common import arguments
+from pqlab.common.spelling import plain
 from pqlab.errors import InputError, Unavailable
 from pqlab.hosts import Endpoint, Host, stages
+from pqlab.measure.cases import STOCK
 from pqlab.peers import builds
 
-DEFAULT = "openssl"
 # Each but the default is the stage of that name, whose program is bin/pqlab-probe-NAME.
 BUILT_IN = schema.STACKS
-_SPELLINGS = {"golang": "go", "crypto/tls": "go", "libssl": DEFAULT}
+_SPELLINGS = {"golang": "go", "crypto/tls": "go", "libssl": STOCK}
 _TAKEN = (*BUILT_IN, *_SPELLINGS, "liboqs", "oqs-provider")
 
 # By host and name, as `prepare` last read them: a call keeps to one state of the user's files.
@@ -25,17 +26,13 @@ def resolve(name: str, host_stacks: Iterable[str] = ()) -> str:
     return arguments.choice(name, "stack", (*BUILT_IN, *host_stacks), _SPELLINGS)
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
 def own_names(host: str | Sequence[str] | Host | None) -> list[str]:
     """The names of a host's own builds. It reaches no host."""
     names = list(builds.declared(host))
     for place, name in enumerate(names):
         if not re.fullmatch(r"[A-Za-z][\w.-]*", name):
             raise InputError(f"The build name {name!r} must be a letter and then letters, digits, '.', '_' or '-'.")
-        if _plain(name) in map(_plain, (*_TAKEN, *names[:place])):
+        if plain(name) in map(plain, (*_TAKEN, *names[:place])):
             raise InputError(f"The build name {name!r} is built in or given twice. Change it in the hosts file.")
     return names
 
@@ -60,7 +57,7 @@ def prepare(host: Host, names: Iterable[str]) -> None:
                 own = _own[host.name, name] = builds.read(name, builds.declared(host)[name])
                 if own.form != builds.PROGRAM:
                     stages.build(host, f"own/{own.library}", own.tree)
-            elif name != DEFAULT:
+            elif name != STOCK:
                 stages.build(host, name)
 
 
@@ -71,7 +68,7 @@ def _build_of(host: Host, name: str) -> builds.Build:
 
 
 def _program(host: Host, endpoint: Endpoint, name: str, tool: str) -> str:
-    if name == DEFAULT:
+    if name == STOCK:
         return tool
     if name in BUILT_IN:
         return f"{stages.install(host, endpoint, name)}/bin/{tool}-{name}"
@@ -99,7 +96,7 @@ def timer(host: Host, endpoint: Endpoint, name: str) -> str:
 
 def origin(host: Host, name: str) -> dict[str, str]:
     """What tells a build from others of its version, for the manifest. It holds no path."""
-    if name == DEFAULT:
+    if name == STOCK:
         return {}  # the toolbox's own fingerprint covers it
     if name in BUILT_IN:
         return {"sources": stages.code_tag(name)}

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from pqlab import algorithms
+from pqlab.link import FIRST_WINDOW_BYTES
 from pqlab.measure import pki
 from pqlab.measure.cases import Case
 from pqlab.measure.plan import Row
@@ -141,7 +142,7 @@ def negotiated(client: Record) -> Row:
     }
 
 
-def measurements(client: Record, server: Record | None = None, window_bytes: int = 14_480) -> Row:
+def measurements(client: Record, server: Record | None = None, window_bytes: int = FIRST_WINDOW_BYTES) -> Row:
     """The columns of an attempt that was ok. `window_bytes` is what TCP may send before an acknowledgement."""
     row: Row = {
         "connect_ms": client["connect_ns"] / 1e6,

@@ -13,6 +13,7 @@ from pqlab.algorithms import Algorithm
 from pqlab.common import wording
 from pqlab.errors import HostError
 from pqlab.hosts import providers
+from pqlab.link import FIRST_WINDOW_BYTES
 from pqlab.scanner import sizes
 from pqlab.scanner.connections import Answer, Connections, Hello
 from pqlab.stats import compare
@@ -180,7 +181,7 @@ class Scan:
     def _sizes(self, answer: Answer) -> Iterator[Finding]:
         chain = sizes.certificates(answer.messages, answer.version == "TLSv1.3")
         size = sum(map(len, chain))
-        count = f"{len(chain)} certificate{'' if len(chain) == 1 else 's'}"
+        count = wording.counted(len(chain), "certificate")
         result = f"{size:,} bytes in {count}; {_fit(sizes.flight_bytes(answer.messages))}"
         yield Finding("chain", "note", result, value=size, unit="bytes")
         for scheme in sizes.ML_DSA:
@@ -219,6 +220,6 @@ def _listed(groups: list[Algorithm]) -> str:
 
 
 def _fit(flight: int) -> str:
-    tcp = "fits" if flight <= sizes.TCP_WINDOW_BYTES else "exceeds"
+    tcp = "fits" if flight <= FIRST_WINDOW_BYTES else "exceeds"
     quic = "fits" if sizes.fits_quic(flight) else "exceeds"
     return f"a flight of {flight:,} {tcp} TCP's first window and {quic} QUIC's limit"

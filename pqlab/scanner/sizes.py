@@ -4,11 +4,10 @@ import contextlib
 import math
 from collections.abc import Sequence
 
+from pqlab.algorithms import ML_DSA_BYTES
 from pqlab.measure.pki import der
 
-# FIPS 204, table 2: the bytes of a public key and of a signature.
-ML_DSA = {"ML-DSA-44": (1312, 2420), "ML-DSA-65": (1952, 3309)}
-TCP_WINDOW_BYTES = 10 * 1448  # RFC 6928's ten segments, at an MTU of 1500 with time stamps
+ML_DSA = ("ML-DSA-44", "ML-DSA-65")
 QUIC_LIMIT_BYTES = 3 * 2 * 1200  # RFC 9000 allows three times what came in, and a hybrid hello fills two datagrams
 
 _SERVER_HELLO, _EXTENSIONS, _CERTIFICATE = 2, 8, 11
@@ -37,7 +36,7 @@ def flight_bytes(messages: Sequence[bytes]) -> int:
 
 def with_ml_dsa(certificate: bytes, scheme: str) -> int:
     """The certificate's size if its key, its signature and those of its embedded SCTs were of this scheme."""
-    key_bytes, signature_bytes = ML_DSA[scheme]
+    key_bytes, signature_bytes = ML_DSA_BYTES[scheme]
     _, algorithm, signature = der.elements(der.elements(certificate)[0].content)
     removed = 2 * len(algorithm.whole) + len(signature.whole) + len(der.public_key(certificate))
     added = 2 * _ALGORITHM_BYTES + 5 + signature_bytes + _KEY_WRAPPING_BYTES + key_bytes
@@ -63,7 +62,7 @@ def modelled_flight_bytes(messages: Sequence[bytes], chain: Sequence[bytes], sch
     """The flight of TLS 1.3 with X25519MLKEM768 and this chain in ML-DSA."""
     extensions = next((len(message) for message in messages if message[0] == _EXTENSIONS), 6)
     listed = 8 + sum(5 + with_ml_dsa(certificate, scheme) for certificate in chain)
-    proof = 8 + ML_DSA[scheme][1]
+    proof = 8 + ML_DSA_BYTES[scheme][1]
     return _HYBRID_HELLO_BYTES + extensions + listed + proof + _FINISHED_BYTES + 5 * _RECORD_BYTES
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pqlab import algorithms, results, schema
+from pqlab.common.wording import counted
 from pqlab.errors import LabWarning
 from pqlab.stats import columns, settings, timeouts
 from pqlab.stats.columns import OK, STATUSES, TIMEOUT, Columns, flag, listed, numbers, require
@@ -25,7 +26,6 @@ CONFIGURATION = schema.settings()
 BLOCKS = 20  # rows without a `round` are cut into this many consecutive blocks
 _STALL, _ENOUGH_STALLS = 10, 20  # times the median; and how many it takes to know their rate
 _LOSS_STALL = 2  # on a lossy link, where a retransmission may cost only a few round trips
-_OPERATIONS = ("keygen", "encaps", "decaps", "sign", "verify")
 
 
 @dataclass
@@ -257,7 +257,7 @@ def _repeats(samples: pd.DataFrame, rows: np.ndarray, rounds: np.ndarray, clock:
 
 @functools.cache
 def _catalogue_order() -> dict[str, int]:
-    return {name: place for place, name in enumerate([*algorithms.catalogue()["name"], *_OPERATIONS])}
+    return {name: place for place, name in enumerate([*algorithms.catalogue()["name"], *schema.OPERATIONS])}
 
 
 def _in_order(found: list[Arm], shown: list[str]) -> list[Arm]:
@@ -275,8 +275,9 @@ def _in_order(found: list[Arm], shown: list[str]) -> list[Arm]:
     return sorted(found, key=lambda arm: [places[column, str(arm.key[column])] for column in shown])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+def without_timeouts(samples: pd.DataFrame) -> pd.DataFrame:
+    """With timeouts as failures. One does not say which part stalled, so it must be left out of every part."""
+    return samples.assign(status=samples["status"].replace("timeout", "failed")) if "status" in samples else samples
 
 
 def rare_stalls(arm: Arm) -> list[str]:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pqlab import algorithms, schema
+from pqlab.common import wording
 from pqlab.errors import InputError
 
+PROGRAMS = {"openssl": "OpenSSL", "aws-lc": "AWS-LC", "openvpn": "OpenVPN", "openssh": "OpenSSH"}  # in a sentence
 _ACRONYMS = {word.lower(): word for word in ("CPU", "TCP", "TLS", "RTT", "MTU", "HTTP", "VPN", "SD", "IQR", "CV")}
 
 
@@ -84,7 +86,7 @@ def causes(rows: pd.DataFrame, most: int = 3) -> list[str]:
     counted = rows[rows["warmup"].ne(True)] if "warmup" in rows and not rows["warmup"].eq(True).all() else rows
     said = counted.reindex(columns=["status", "error"]).astype(object).fillna("").astype(str)
     return [
-        f"{count:,} attempt{'s' * (count > 1)} gave no result ({status})" + (f": {error}" if error else ".")
+        f"{wording.counted(count, 'attempt')} gave no result ({status})" + (f": {error}" if error else ".")
         for (status, error), count in said[said["status"] != "ok"].value_counts().head(most).items()
     ]
 

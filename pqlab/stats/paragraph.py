@@ -8,14 +8,14 @@ from typing import Any
 import pandas as pd
 
 from pqlab import results, schema
+from pqlab.common.wording import joined
 from pqlab.errors import InputError
 from pqlab.link import Link
-from pqlab.stats import arms, bootstrap, columns
+from pqlab.stats import arms, bootstrap, columns, labels
 from pqlab.stats.arms import counted
 
 Manifest = dict[str, Any]
 _LISTED = 6  # more names than this are counted
-_NAMES = {"openssl": "OpenSSL", "aws-lc": "AWS-LC", "openvpn": "OpenVPN", "openssh": "OpenSSH"}
 # What a layer runs, where its rows name no stack.
 _PROGRAMS = {"tls": ["openssl"], "https": ["openssl"], "vpn": ["openvpn", "openssl"], "ssh": ["openssh"]}
 _PLACES = {"docker": "in containers", "local": "in Linux namespaces", "inside": "as plain processes"}
@@ -37,9 +37,7 @@ def methods(samples: pd.DataFrame | results.Location) -> str:
         machines.setdefault(_machine(manifest), []).append(manifest)
     days = sorted({each["started"][:10] for each in known if each.get("started")})
     when = "" if not days else f" on {days[0]}" if len(days) == 1 else f" from {days[0]} to {days[-1]}"
-    sentences = [
-        " ".join(filter(None, ["We measured with pqlab", _joined(each.get("pqlab") for each in known)])) + when
-    ]
+    sentences = [" ".join(filter(None, ["We measured with pqlab", joined(each.get("pqlab") for each in known)])) + when]
     rounds: list[int] = []
     for machine, manifests in machines.items():
         sentences += [machine] if len(machines) == 1 or not machine else [f"In one set-up, {_lower(machine)}"]
@@ -62,12 +60,6 @@ def _rows_of(samples: pd.DataFrame, manifests: list[Manifest]) -> pd.DataFrame:
 
 def _lower(text: str) -> str:
     return text[:1].lower() + text[1:]
-
-
-def _joined(words: Iterable[object]) -> str:
-    """Each once: "a, b and c"."""
-    texts = list(dict.fromkeys(str(word) for word in words if word))
-    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
 def _span(values: Iterable[float]) -> str:
@@ -130,9 +122,7 @@ def _design(layer: str | None, rows: pd.DataFrame, found: list[arms.Arm], manife
     ran = _ran(rows)
     names = [(noun, values) for column, noun in nouns.items() if (values := _values(ran, column))]
     what = ", with ".join(
-        counted(len(values), noun)
-        if len(values) > _LISTED
-        else f"the {noun}{'s' * (len(values) > 1)} {_joined(values)}"
+        counted(len(values), noun) if len(values) > _LISTED else f"the {noun}{'s' * (len(values) > 1)} {joined(values)}"
         for noun, values in names
     )
     if not found:
@@ -147,7 +137,7 @@ def _design(layer: str | None, rows: pd.DataFrame, found: list[arms.Arm], manife
     yield from _options(ran)
     statuses = rows.loc[~arms.flag(rows, "warmup"), "status"].value_counts() if "status" in rows else {}
     if timeouts := statuses.get("timeout", 0):
-        limits = _joined(f"{limit / 1000:g} s" for limit in _values(rows[rows["status"] == "timeout"], "timeout_ms"))
+        limits = joined(f"{limit / 1000:g} s" for limit in _values(rows[rows["status"] == "timeout"], "timeout_ms"))
         when = f" at {limits}" if limits else ""
         yield f"Of the attempts, {timeouts:,} timed out{when}; quantiles rank a timeout last"
     if failed := statuses.get("failed", 0):
@@ -181,8 +171,8 @@ def _version(name: str, manifests: list[Manifest]) -> str:
         stacks = [(each.get("name") or name, each.get("version")) for each in said]
         packaged = [end.get("versions", {}).get(name) for end in (manifest.get("endpoints") or {}).values()]
         found += stacks or [(name, re.sub(r"^\d+:|-[^-]*$", "", version)) for version in packaged if version]
-    texts = [f"{_NAMES.get(title, title)} {version}" for title, version in found if version]
-    return _joined(texts) or f"{_NAMES.get(name, name)} (version not recorded)"
+    texts = [f"{labels.PROGRAMS.get(title, title)} {version}" for title, version in found if version]
+    return joined(texts) or f"{labels.PROGRAMS.get(name, name)} (version not recorded)"
 
 
 def _libraries(layer: str | None, rows: pd.DataFrame, manifests: list[Manifest]) -> Iterator[str]:
@@ -191,16 +181,16 @@ def _libraries(layer: str | None, rows: pd.DataFrame, manifests: list[Manifest])
         return
     stacks = _values(rows, *schema.ARGUMENTS["stack"]) or _PROGRAMS.get(layer or "", [])
     programs = [*stacks, *({"nginx"} & {*_values(rows, "server")})]
-    parts = [_joined(_version(name, manifests) for name in dict.fromkeys(programs))]
+    parts = [joined(_version(name, manifests) for name in dict.fromkeys(programs))]
     for name in _values(rows, "implementation"):
         if name not in programs:
             served = _values(rows[rows["implementation"] == name], "algorithm" if layer == "primitives" else "group")
-            which = _joined(served) if len(served) <= _LISTED else counted(len(served), "algorithm")
+            which = joined(served) if len(served) <= _LISTED else counted(len(served), "algorithm")
             parts.append(f"{_version(name, manifests)} for {which}")
     if "signature_provider" in rows and (
         signed := _values(rows[rows["signature_provider"] == "oqsprovider"], "signature")
     ):
-        parts.append(f"{_version('oqs-provider', manifests)} for {_joined(signed)}")
+        parts.append(f"{_version('oqs-provider', manifests)} for {joined(signed)}")
     if said := "; ".join(filter(None, parts)):
         yield f"The software was {said}"
     if "target" in _values(rows, "server"):
@@ -211,7 +201,7 @@ def _precision(manifests: list[Manifest]) -> Iterator[str]:
     aimed = [each for each in manifests if (each.get("parameters") or {}).get("precision")]
     if not aimed:
         return
-    goals = _joined(f"±{100 * each['parameters']['precision']:.3g}%" for each in aimed)
+    goals = joined(f"±{100 * each['parameters']['precision']:.3g}%" for each in aimed)
     missed = not all(each["notes"].get("precision", {}).get("reached") for each in aimed)
     yield (
         f"A pilot that is not counted fixed the number of rounds{'' if aimed == manifests else ' of some calls'}, "
@@ -238,8 +228,8 @@ def _links(rows: pd.DataFrame, manifests: list[Manifest]) -> Iterator[str]:
     how = rows.reindex(columns=["layer", "transport", "http"])
     over_tcp = ~(how["layer"].isin(["quic", "primitives"]) | how["transport"].isin(["udp"]) | how["http"].isin([3]))
     servers = [each.get("server") or {} for each in records if over_tcp.any()]
-    if control := _joined(each.get("tcp_congestion_control") for each in servers):
-        windows = _joined((each.get("route") or {}).get("initcwnd") for each in servers)
+    if control := joined(each.get("tcp_congestion_control") for each in servers):
+        windows = joined((each.get("route") or {}).get("initcwnd") for each in servers)
         yield f"TCP used {control} congestion control" + (
             f" and an initial window of {windows} segments" * bool(windows)
         )
@@ -262,7 +252,7 @@ def _order(samples: pd.DataFrame, manifests: list[Manifest]) -> Iterator[str]:
         yield "Within a call and a link, the configurations were interleaved, taking turns in a seeded random order"
     if len(rows.drop_duplicates(blocks)) > 1:
         several = [rows["measurement"].nunique() > 1 and "separate calls", len(_values(rows, "link")) > 1 and "links"]
-        which = _joined(several)
+        which = joined(several)
         yield f"{which[0].upper()}{which[1:]} were not interleaved, so comparisons between them include any drift"
 
 

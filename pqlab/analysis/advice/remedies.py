@@ -7,13 +7,12 @@ import pandas as pd
 
 from pqlab import chains
 from pqlab import link as links
+from pqlab.algorithms import ML_DSA_BYTES
 from pqlab.analysis import model, profiles
 from pqlab.analysis.advice import costs, policy, ranking
 from pqlab.analysis.advice.policy import Needs
 from pqlab.analysis.model import Key, Profile
 
-# A public key and a signature, from FIPS 204. A certificate is at least this large.
-_CERTIFICATE_BYTES = {"ML-DSA-44": 1312 + 2420, "ML-DSA-65": 1952 + 3309, "ML-DSA-87": 2592 + 4627}
 _WIDEST_SEGMENTS = 200
 _NO_NOISE = costs.Range(0, 0, 0)
 _COLUMNS = [
@@ -53,9 +52,9 @@ def _shorter_chain(fitted: model.Model, key: Key) -> _Cure:
     if key.certificates != "issued":
         return _Cure(name, "unknown: survey your shorter chain under a name of its own", "")
     members = chains.issued(chains.chain(key.signature), key.profile).members
-    if len(members) < 3 or members[1].name not in _CERTIFICATE_BYTES or members[1] != members[2]:
+    if len(members) < 3 or members[1].name not in ML_DSA_BYTES or members[1] != members[2]:
         return _Cure(name, "none: it has no ML-DSA intermediate to leave out", "")
-    size_bytes = _CERTIFICATE_BYTES[members[1].name]
+    size_bytes = sum(ML_DSA_BYTES[members[1].name])  # a certificate is at least its key and its signature
     change = f"send no intermediate: at least {size_bytes:,} bytes less"
     price = "every client must hold the intermediate already"
     return _Cure(name, change, price, key, profile=fitted.profile(key).shortened(size_bytes))

@@ -34,7 +34,6 @@ _MOST_BODY_BYTES = 2**28
 _MOST_ROUND_BYTES = 2**31  # of capture, which is held in the endpoint until the round ends
 _MOST_REQUESTS = 1000  # on one connection
 _LEAST_A_SLICE = 5
-_TCP_WINDOW_BYTES = 14_480
 
 
 def _path(path: object) -> str:
@@ -44,9 +43,7 @@ def _path(path: object) -> str:
     return quoted
 
 
-def _warn_of_load(
-    run: Run,
-) -> None:
+def _warn_of_load(run: Run) -> None:
     """A sweep is meant to saturate. At one rate, falling behind turns the times into queueing times."""
     samples = run.rows(COLUMNS)
     table = phases.load(samples)
@@ -82,7 +79,7 @@ def _warn_of_bandwidth(run: Run, demands: Sequence[Demand], every_link: Sequence
 
 
 def _warn_of_quic_window(run: Run, demands: Sequence[Demand], every_link: Sequence[Link]) -> None:
-    long_bodies = any(each.http == 3 and (each.body_bytes or 0) > _TCP_WINDOW_BYTES for each in demands)
+    long_bodies = any(each.http == 3 and (each.body_bytes or 0) > links.FIRST_WINDOW_BYTES for each in demands)
     if long_bodies and not all(link.ideal for link in every_link):
         run.warn(
             "Over HTTP/3 this nginx sends 64 KiB of a body in each round trip from the first, where TCP starts with "

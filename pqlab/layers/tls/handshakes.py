@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
+from pqlab.hosts import Endpoint, Host
+from pqlab.link import TCP_HEADER_BYTES
 from pqlab.measure.cases import Case
 from pqlab.measure.plan import Row
 from pqlab.measure.player import Attempt, Player, Testbed
@@ -16,7 +18,6 @@ from pqlab.peers.sides import Sides
 from pqlab.peers.target import Target
 
 SPIN_NS = 10_000_000
-_HEADER_BYTES = 52  # of IP and TCP, with timestamps
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ def warmups(case: Case) -> int:
 def connections(case: Case) -> int:
     """For each attempt. rustls uses a ticket once, so it fetches one before every resumed handshake."""
     return 2 if case.resumed and case.client_stack == "rustls" else 1
+
+
+def spin_ns(host: Host, client: Endpoint) -> int:
+    """Polling keeps the wake-up of an idle core out of the timers, where nothing else needs the cores."""
+    return SPIN_NS if host.can_shape and client.facts["own_core"] else 0
 
 
 def pairing(case: Case) -> tuple[str, str]:
@@ -84,7 +90,9 @@ class Handshakes(Player[Case]):
         places = {number: place for place, number in enumerate(configs)}
         first = self.cases[attempts[0].case]
         client, server = self.sides.client(first), self.sides.server(first)
-        settings = self.settings | {"spin_ns": SPIN_NS if self._polls(server) else 0}
+        settings = self.settings | {
+            "spin_ns": spin_ns(self.run.host, self.client) if server.polls and self.bed.link.ideal else 0
+        }
         fields = [self.client_fields(config, server) for config in configs.values()]
         plan = [places[attempt.case] for attempt in attempts]
 
@@ -103,10 +111,6 @@ class Handshakes(Player[Case]):
 
     def _port(self, number: int) -> int:
         return self.target.port if self.target else self.server.ports[number]
-
-    def _polls(self, server: Server) -> bool:
-        """Polling keeps the wake-up of an idle core out of the timers, where nothing else needs the cores."""
-        return server.polls and self.bed.link.ideal and self.run.host.can_shape and self.client.facts["own_core"]
 
     def client_fields(self, config: Config, server: Server) -> Fields:
         return probe.client_config(*config) | server.ending(config.case)
@@ -136,7 +140,7 @@ class Handshakes(Player[Case]):
 
     def measurements(self, client: Record, server: Record | None) -> Row:
         link = self.bed.link
-        return verdicts.measurements(client, server, link.initial_window_segments * (link.mtu_bytes - _HEADER_BYTES))
+        return verdicts.measurements(client, server, link.initial_window_segments * (link.mtu_bytes - TCP_HEADER_BYTES))
 
 
 def _ready(records: list[Record], server: Server) -> tuple[list[Record], list[Record]]:
