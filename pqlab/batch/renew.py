@@ -4,7 +4,7 @@ import copy
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from pqlab import hosts, results
 from pqlab.batch import kernel
 from pqlab.common import paths
 from pqlab.errors import InputError
-from pqlab.notebook.book import RECORDED, Book
+from pqlab.notebook.book import RECORDED
 from pqlab.notebook.lesson import asks_the_machine
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -40,9 +40,8 @@ def renew(prefixes: Sequence[str], host: str | None, replay: bool = False, only:
         raise InputError("--only names measurements of one notebook. Give that one, such as 07.")
     for path in chosen:
         print(f"{'Replaying' if replay else 'Recording'} {path.stem}", flush=True)
-        if only:
-            _record_some(path, host, only)
-        _keep_outputs(path, _replayed(path) if replay or only else _recorded(path, host))
+        executed = [] if replay else _record(path, host, only)
+        _keep_outputs(path, _replayed(path) if replay or only else executed)
 
 
 def execute(path: Path, parameters: dict[str, Any], folder: Path, host: str) -> str:
@@ -81,39 +80,21 @@ def _own_cells(executed: str) -> list[Any]:
     return [cell for cell in cells if "injected-parameters" not in cell.metadata.get("tags", [])]
 
 
-def _recorded(path: Path, host: str | None) -> list[Any]:
-    machine = hosts.get(host)
+def _record(path: Path, host: str | None, only: Sequence[str]) -> list[Any]:
+    """Replaces the notebook's recorded runs, or those named. Returns its executed cells."""
+    notebook, machine, home = _with_solutions(path), hosts.get(host), RECORDED / path.stem
+    swap = f"pqlab.Book = pqlab.batch.recording.Recording; pqlab.Book.only = {list(only)!r}"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"import pqlab.batch.recording; {swap}"))
     machine.prepare()
     with tempfile.TemporaryDirectory() as folder, machine.exclusive():
-        executed = execute(path, {"out": folder}, Path(folder), machine.name)
-        shutil.rmtree(RECORDED / path.stem, ignore_errors=True)
-        if results.find(folder):
-            shutil.copytree(folder, RECORDED / path.stem)
-    return _own_cells(executed)
-
-
-class _Partly(Book):
-    """Measures under the names in `only`, and replays the rest."""
-
-    only: Sequence[str] = ()
-
-    def measure(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        self.stored = None if name in self.only else RECORDED / self.name
-        return super().measure(name, function, *args, **kwargs)
-
-
-def _record_some(path: Path, host: str | None, names: Sequence[str]) -> None:
-    notebook, machine = _with_solutions(path), hosts.get(host)
-    swap = f"import pqlab, {__name__} as _r; pqlab.Book = _r._Partly; pqlab.Book.only = {list(names)!r}"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(swap))
-    machine.prepare()
-    with tempfile.TemporaryDirectory() as folder, machine.exclusive():
-        _execute(notebook, {"out": folder}, Path(folder), {"PQLAB_HOST": machine.name})
-        if unknown := set(names) - {made.name for made in Path(folder).iterdir()}:
+        executed = _execute(notebook, {"out": folder}, Path(folder), {"PQLAB_HOST": machine.name})
+        if unknown := set(only) - {made.name for made in Path(folder).iterdir()}:
             raise InputError(f"{path.stem} measures nothing called {', '.join(sorted(unknown))}. Nothing was changed.")
-        for name in names:
-            shutil.rmtree(RECORDED / path.stem / name, ignore_errors=True)
-            shutil.copytree(Path(folder, name), RECORDED / path.stem / name)
+        for name in only or [""]:
+            shutil.rmtree(home / name, ignore_errors=True)
+            if results.find(Path(folder, name)):
+                shutil.copytree(Path(folder, name), home / name)
+    return _own_cells(executed)[1:]
 
 
 def _replayed(path: Path) -> list[Any]:
