@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import t as student
+from statsmodels.stats.multitest import multipletests
 
 import pqlab
 from pqlab import results, stats
 from pqlab.analysis import published
 from pqlab.errors import InputError, LabWarning
 from pqlab.stats import arms, bootstrap, comparison
+from pqlab.stats.comparison import holm
 
 METRIC = "handshake_ms"
 
@@ -116,6 +118,14 @@ def test_unlike_runs_are_pooled_only_on_request():
         results.register({"id": name, "endpoints": {"client": {"cpu": cpu, "versions": {"openssl": version}}}})
     samples = pd.concat(made({"a": 1}, measurement=name) for name in ("old", "again", "new", "far"))
     assert pqlab.summarize(samples, METRIC)[["n", "rounds"]].values.tolist() == [[200, 20], [100, 10], [100, 10]]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_holms_correction_is_statsmodels(seed):
+    p = pd.Series(np.random.default_rng(seed).choice([0.0, 0.001, 0.004, 0.02, 0.3, 0.9, np.nan], 2 + 3 * seed))
+    corrected = holm(p)
+    assert corrected.isna().equals(p.isna())
+    assert corrected.dropna().to_numpy() == pytest.approx(multipletests(p.dropna(), method="holm")[1])
 
 
 def test_verdicts_and_holm():

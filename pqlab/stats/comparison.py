@@ -41,8 +41,6 @@ def compare(
     "equivalent" means shown to be within a factor of 1 + `margin`. Tests are Holm-corrected over the table's rows;
     the intervals are not. Rows measured on an emulated CPU are left out.
     """
-    from statsmodels.stats.multitest import multipletests
-
     bootstrap.check_level(level)
     q = bootstrap.probability(statistic)
     if not isinstance(margin, int | float) or not 0 < margin < 1:
@@ -69,11 +67,7 @@ def compare(
             rows.append(arm.key | {"statistic": statistic, "margin": margin} | pair(arm, base, q, margin, level))
     table = pd.DataFrame(rows, columns=[*keys, *_COLUMNS])
 
-    for raw, corrected in (("p", "p_holm"), ("p_equivalent", "p_equivalent")):
-        p = table[raw].to_numpy(float, copy=True)
-        if (tested := ~np.isnan(p)).any():
-            p[tested] = multipletests(p[tested], method="holm")[1] if tested.sum() > 1 else p[tested]
-        table[corrected] = p
+    table["p_holm"], table["p_equivalent"] = holm(table["p"]), holm(table["p_equivalent"])
     table["different"], table["equivalent"] = table["p_holm"] < 1 - level, table["p_equivalent"] < 1 - level
     more, less = ("slower", "faster") if schema.unit(metric) in ("ns", "µs", "ms", "s") else ("higher", "lower")
     table["verdict"] = np.select(
@@ -83,6 +77,12 @@ def compare(
     )
     facts = {"metric": metric, "by": keys, "level": level, "baseline": arms.label(wanted), "statistic": statistic}
     return display.described(table, found, **facts)
+
+
+def holm(p: pd.Series) -> pd.Series:
+    """Corrected for the number of tests. statsmodels' own collects garbage, which takes longer than a comparison."""
+    rising = p.astype(float).dropna().sort_values()
+    return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1).reindex(p.index)
 
 
 def _travelling(compared: set[str], declared: Mapping[str, schema.Column]) -> set[str]:

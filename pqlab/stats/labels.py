@@ -46,6 +46,7 @@ def named(column: str, value: Any) -> Any:
     return value
 
 
+@functools.lru_cache(1024)
 def is_algorithm(name: str) -> bool:
     try:
         return bool(algorithms.resolve(name))
