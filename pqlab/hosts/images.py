@@ -31,6 +31,16 @@ def exists(client: docker.DockerClient, image: str) -> bool:
     return True
 
 
+def made_for(client: docker.DockerClient, image: str, arch: str) -> bool:
+    """Judged by its C library, since Docker 20.10 labels every imported image with its own architecture."""
+    with stopped(client, image) as container:
+        try:
+            chunks, _ = client.api.get_archive(container, f"/usr/lib/{toolbox.MACHINES[arch]}-linux-gnu/libc.so.6")
+        except docker.errors.NotFound:
+            return False
+        return bool(b"".join(chunks))
+
+
 def build(client: docker.DockerClient, full: bool, arch: str, native: str) -> None:
     compiled = toolbox.liboqs_tar(full, arch)
     start = base(client, arch)
@@ -41,9 +51,9 @@ def build(client: docker.DockerClient, full: bool, arch: str, native: str) -> No
     with toolbox.context(compiled) as folder:
         # No platform is named: the base decides, and Docker 20.10's builder fails on a foreign one.
         build_folder(client, folder, tag(full, arch), what, arguments)
-    if (built := client.api.inspect_image(tag(full, arch))["Architecture"]) != arch:
+    if not made_for(client, tag(full, arch), arch):
         client.api.remove_image(tag(full, arch))
-        raise HostError(f"The engine built the toolbox for {built}, not {arch}. Build it on an {arch} machine.")
+        raise HostError(f"The engine built the toolbox for another CPU than {arch}. Build it on an {arch} machine.")
     if not compiled.exists():
         with stopped(client, tag(full, arch)) as container:
             _keep_liboqs(client, container, compiled)
