@@ -22,6 +22,7 @@ _WORK_MS = {
     "SNOVA": (3, 10, 25),
 }  # fmt: skip
 _RSA_KEY_MS = 200
+_IDLE_TIMES, _LEAST_IDLE_MS = 9, 10  # as in environments/probe/pace.c
 
 
 def seconds(layer: str | None, values: dict[str, Any]) -> float:
@@ -40,7 +41,8 @@ def seconds(layer: str | None, values: dict[str, Any]) -> float:
 
 
 def _planned(plan: Plan) -> float:
-    total = 0.0
+    total, attempts, computing_ms = 0.0, 0, 0.0
+    layer = schema.LAYERS[plan.layer]
     for case, count in zip(plan.cases, plan.counts, strict=True):
         settings = plan.settings | case.columns()
         if settings.get("rate_per_s"):
@@ -48,8 +50,11 @@ def _planned(plan: Plan) -> float:
         elif "algorithm" in settings:
             total += _alone_s(settings["algorithm"], count, plan.parameters)
         else:
-            attempt_ms = sum(_attempt_ms(schema.LAYERS[plan.layer], settings, link) for link in plan.links)
-            total += (count + min(count, plan.rounds)) * attempt_ms / 1000  # each round has a warm-up
+            made = count + min(count, plan.rounds)  # each round has a warm-up
+            attempts += made
+            computing_ms += made * (layer.attempt_ms + _handshake_work_ms(settings))
+    for link in plan.links if attempts else ():
+        total += (computing_ms + attempts * _waiting_ms(plan, link, computing_ms / attempts)) / 1000
     if plan.goal:
         total = min(2 * total, plan.goal.max_duration_s)
     return total + 2.0 * len(plan.links)  # starting the endpoints
@@ -72,13 +77,20 @@ def _alone_s(algorithm: str, count: int, parameters: Row) -> float:
     return timing_s + profiling_s
 
 
-def _attempt_ms(layer: schema.Layer, settings: Row, link: Link) -> float:
+def _handshake_work_ms(settings: Row) -> float:
     signers = 2 if settings.get("mutual") else 1
-    work_ms = _work_ms(settings.get("group"), "group") + signers * _work_ms(settings.get("signature"), "signature")
+    return _work_ms(settings.get("group"), "group") + signers * _work_ms(settings.get("signature"), "signature")
+
+
+def _waiting_ms(plan: Plan, link: Link, computing_ms: float) -> float:
+    """What the link adds to the mean attempt."""
+    layer = schema.LAYERS[plan.layer]
     stalled_ms = layer.stall_ms * link.columns()["loss_pct"] / 100
-    if link.independent and not layer.needs:
-        stalled_ms /= 8  # with no capture to keep apart, other attempts run meanwhile
-    return layer.attempt_ms + work_ms + layer.round_trips * link.rtt_ms + stalled_ms
+    if link.independent and not plan.parameters.get("sequential", True):
+        # Attempts overlap, and the client idles after each one that it starts while another is stalled.
+        idle_ms = max(_IDLE_TIMES * computing_ms, _LEAST_IDLE_MS)
+        stalled_ms = idle_ms * -math.expm1(-stalled_ms / idle_ms)
+    return layer.round_trips * link.rtt_ms + stalled_ms
 
 
 def spoken(time_s: float) -> str:
