@@ -167,6 +167,10 @@ def test_a_claims_fate_across_libraries():
         "not reproduced in go, but inconclusive in rustls",
     ]
     assert libraries.fates(table) == {fate: [name] for fate, name in zip(fates, "ABCD", strict=True)}
+    split = {"stack": ["go", "rustls", "openssl"], "verdict": [REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE]}
+    assert libraries.fates(pd.DataFrame(split).assign(claim="A", counts=True)) == {
+        "reproduced in go, but not reproduced in rustls, and inconclusive in openssl": ["A"]
+    }
 
 
 def test_unfit_rows_give_no_verdict():

@@ -137,6 +137,6 @@ def fates(verdicts: pd.DataFrame) -> dict[str, list[str]]:
     for claim, rows in tested.groupby("claim", sort=False):
         stacks = rows.groupby("verdict")["stack"].agg(wording.joined)
         words = [f"{verdict} in {stacks[verdict]}" for verdict in replication.VERDICTS if verdict in stacks]
-        fate = ", but ".join(words) if len(stacks) > 1 else f"{stacks.index[0]} wherever tested"
+        fate = f"{words[0]}, but {', and '.join(words[1:])}" if words[1:] else f"{stacks.index[0]} wherever tested"
         found.setdefault(fate, []).append(str(claim))
     return found
