@@ -1,14 +1,31 @@
 import os
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import pqlab
+from pqlab import results
+from pqlab.analysis.advice import measuring
 from pqlab.errors import Unavailable
+from pqlab.hosts import stages
+from pqlab.peers import stacks
 
 # No test is timed, so they need not queue for the host as measurements do.
 os.environ["PQLAB_LOCK_HELD"] = "1"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forgetting():
+    """What the library remembers by name ends with the test file: which files share a process is a matter of chance."""
+    with (
+        patch.dict(results._manifests),
+        patch.dict(stacks._own),
+        patch.dict(stages._failures),
+        patch.dict(measuring._own_chains),
+    ):
+        yield
 
 
 def prepared(name):
