@@ -15,9 +15,10 @@ import pqlab
 from pqlab.hosts import owner, toolbox
 
 MEASURE = """
-import pqlab, sys
+import pqlab, signal, sys
 from pqlab.layers import run
 from pqlab.progress import observer
+signal.signal(signal.SIGINT, signal.default_int_handler)  # as a kernel does; a background job would ignore it
 run.COPY_EVERY_S = 0
 observer.set(lambda done, total: done and print("measuring", flush=True))
 pqlab.tls("x25519", "Ed25519", n=1_000_000, rounds=1000, host=sys.argv[1])
