@@ -67,17 +67,20 @@ def check_replay(stem, marks, everything, folder):
 @pytest.mark.parametrize("path", [path for path in LESSONS if path.stem not in IN_A_KERNEL], ids=lambda path: path.stem)
 def test_it_runs_with_no_toolbox(path, shell, tmp_path, monkeypatch):
     """In this process, which saves starting a kernel for each."""
-    outputs = []
+    outputs, committed = [], []
     monkeypatch.setattr(book, "display", outputs.append)
     monkeypatch.setattr(book.Book, "chart", DRAW)
     for file in (path, path.parent / "solutions" / path.name):
         for cell in nbformat.read(file, as_version=4).cells:
             if cell.cell_type == "code":
                 exec(shell.transform_cell(cell.source), shell.user_ns)
+                committed += printed(cell, "text/plain")
             if "parameters" in cell.metadata.get("tags", []):
                 shell.user_ns["stored"] = "recorded"
     marks = [output.metadata["pqlab"] for output in outputs]
     check_replay(path.stem, marks, str(marks), tmp_path)
+    unshown = [text for text in shown(marks, "finding") if text not in "\n".join(committed)]
+    assert not unshown, f"The file's outputs are out of date. Run: pqlab record --replay {path.stem}"
 
 
 @pytest.mark.parametrize(
