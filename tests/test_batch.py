@@ -18,10 +18,12 @@ import nbformat
 import pandas as pd
 import psutil
 import pytest
+import typer
 
 import pqlab
 from pqlab.batch import command, report, runner, summary
 from pqlab.batch import study as studies
+from pqlab.batch.folder import Folder
 from pqlab.errors import InputError
 from pqlab.hosts import owner
 
@@ -194,7 +196,33 @@ book.finding(f"{(~rows.warmup).sum()} attempts on {options['target']}")"""
         assert not re.search(rb"127\.0\.0\.1|intranet", bytes(path) + content), path
 
 
-def test_signals_lose_no_finished_job_and_repeat_none(lab):
+def test_a_stop_waits_until_the_job_has_put_its_rows_away(lab, monkeypatch):
+    lab.study("a")
+    pqlab.save(pd.DataFrame({"job": ["a"]}), lab / "a.run")
+    (lab / "a.hold").touch()
+    keep_rows = Folder.keep_rows
+
+    def slowly(home, stage, task):
+        time.sleep(0 if task == "stopped" else 1)
+        return keep_rows(home, stage, task)
+
+    def interrupt(_):
+        if lab.names("start"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Folder, "keep_rows", slowly)
+    monkeypatch.setattr(runner.Progress, "tick", interrupt)
+    monkeypatch.setenv("PQLAB_HOST", "local")
+    with pytest.raises(typer.Exit) as stopped:
+        command.run(str(lab / "s.yaml"), lab / "o")
+    (kept,) = (lab / "o").glob("*.partial")
+    assert stopped.value.exit_code == 130 and kept.name.startswith("jobs_")
+    assert pqlab.load(kept)["job"].tolist() == ["a"]
+
+
+def test_signals_lose_no_finished_job_and_repeat_none(lab, request):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the run would ignore it too
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     lab.study("ab")
     for name in "ab":
         pqlab.save(pd.DataFrame({"job": [name]}), lab / f"{name}.run")

@@ -7,7 +7,7 @@ import threading
 import time
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +55,11 @@ class FleetWorker(Worker):
     def prepare(self, full: bool) -> str:
         return self._call(threading.Event(), _prepare, self.host, full)
 
+    def _exclusive(self) -> AbstractContextManager[None]:
+        return nullcontext()  # the machine that measures takes the lock
+
     def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
-        with self.busy:
-            outcome = self._call(stop, _perform, task, self.machine)
+        outcome = self._call(stop, _perform, task, self.machine)
         with zipfile.ZipFile(io.BytesIO(outcome["files"])) as archive:
             archive.extractall(stage)
         if "failure" in outcome:

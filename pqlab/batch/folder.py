@@ -166,8 +166,7 @@ class Folder:
             return None
         # At the top, since a full disk may have no room for another folder.
         kept = f"{self.failure(task).stem}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.partial"
-        with suppress(FileNotFoundError):  # after Ctrl-C, its own thread may be keeping them too
-            stage.rename(self.path / kept)
+        stage.rename(self.path / kept)
         return kept
 
     def commit(self, stage: Path, task: str, record: dict[str, Any]) -> None:

@@ -233,7 +233,7 @@ class _Runner:
     def _perform(self, worker: Worker, task: Task) -> None:
         if shutil.disk_usage(self._folder.path).free < LEAST_FREE_BYTES:
             raise OSError(errno.ENOSPC, "No space left on device")
-        with self._folder.stage() as stage:
+        with worker.turn(), self._folder.stage() as stage:
             try:
                 record = worker.perform(task, stage, self._stop, self._folder.path)
                 _check_toolbox(stage, self._folder.record["toolboxes"].get(worker.name))

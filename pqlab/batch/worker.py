@@ -1,7 +1,8 @@
 """A worker does one task at a time. Several work in parallel."""
 
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ class Worker:
 
     def __init__(self, host: str | None, machine: str | None = None) -> None:
         self.host, self.machine = host, machine
-        self.busy = threading.Lock()  # held while there is something to clean up
+        self.busy = threading.RLock()  # held while there is something to clean up
 
     @property
     def name(self) -> str:
@@ -35,11 +36,20 @@ class Worker:
         """`machine` is the one that measured this job's earlier parts."""
         return work.host == self.host and machine in (None, self.machine)
 
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Waits for the host. From then on the worker is busy."""
+        with ExitStack() as until_unlocked, self._exclusive():
+            until_unlocked.enter_context(self.busy)
+            yield
+
+    def _exclusive(self) -> AbstractContextManager[None]:
+        return hosts.get(self.host).exclusive()
+
     def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
         host = hosts.get(self.host)
         env = {"PQLAB_LOCK_HELD": "1", "PQLAB_HOST": host.name, "PQLAB_MACHINE": self.machine or ""}
-        with ExitStack() as until_unlocked, host.exclusive():
-            until_unlocked.enter_context(self.busy)
+        with self.turn():
             return perform(task, stage, stop, root=root, env=env) | {"machine": self.machine}
 
 
@@ -49,6 +59,8 @@ class AnalysisWorker(Worker):
     def takes(self, work: HostJob, machine: str | None) -> bool:
         return True
 
+    def _exclusive(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
-        with self.busy:
-            return perform(task, stage, stop, root=root, env={})
+        return perform(task, stage, stop, root=root, env={})
