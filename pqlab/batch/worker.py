@@ -49,7 +49,7 @@ class Worker:
     def perform(self, task: Task, stage: Path, stop: threading.Event, root: Path | None) -> dict[str, Any]:
         host = hosts.get(self.host)
         env = {"PQLAB_LOCK_HELD": "1", "PQLAB_HOST": host.name, "PQLAB_MACHINE": self.machine or ""}
-        with self.turn():
+        with self.turn():  # the runner already has it; a Dask worker or a direct caller does not
             return perform(task, stage, stop, root=root, env=env) | {"machine": self.machine}
 
 
