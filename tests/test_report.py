@@ -1,5 +1,7 @@
 """`pqlab report` and `pqlab diff` on a real results folder of format 1, whole and damaged."""
 
+import base64
+import io
 import json
 import shutil
 import tarfile
@@ -9,6 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from test_explorer import CHROMIUM
 
 import pqlab
 from pqlab.batch import changes, command, outputs, report, runner
@@ -45,6 +50,21 @@ def test_a_released_folder_keeps_its_figures(old, monkeypatch):
     ]
     assert order == sorted(order)
     assert runner.reopen(old).folder.record["title"] == "A quick look at four layers"
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_a_tall_chart_leaves_the_warnings_on_the_first_screen(old, monkeypatch):
+    monkeypatch.setattr(outputs, "_draw", lambda *_: [])
+    png = io.BytesIO()
+    Image.new("RGB", (600, 3000)).save(png, "png")
+    chart = {"name": "tall", "png": base64.b64encode(png.getvalue()).decode()}
+    monkeypatch.setattr(report, "_lead", lambda _: {"job": "tls", "chart": chart})
+    command.report(old)
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1200, "height": 800})
+        page.goto((old / "report.html").as_uri())
+        assert page.locator(".opening .warning").first.bounding_box()["y"] < 750
+        assert page.locator(".opening img").bounding_box()["height"] > 2500  # not shrunk
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ def write(outcome: Outcome, summary: Summary, jobs: list[dict[str, Any]]) -> Pat
         methods=summary.methods,
         machines=machines(summary),
         shown_rows=SHOWN_ROWS,
+        opening_pixels=_OPENING_PIXELS,
     )
     folder.write(root / "report.html", page.encode())
     return outcome.folder.shown / "report.html"
