@@ -62,6 +62,15 @@ def test_the_reference_explains_only_the_spread_that_it_shares(rtt_ms):
     assert shared.scaled_spread_pct < 4 < 10 < shared.run_spread_pct == apart.run_spread_pct < apart.scaled_spread_pct
 
 
+def test_the_error_of_a_blocks_few_rounds_is_not_learned_as_scaled_spread():
+    rng = np.random.default_rng(0)
+    for number in range(40):
+        rows = call(number, 1).query("round < 4")
+        rows = rows.assign(**{METRIC: rows[METRIC] * np.exp(rng.normal(0, 0.1, 4))[rows["round"]]}, reference_us=500.0)
+        (learned,) = history.learn(rows, "here", keep=True)[1].values()
+    assert learned.scaled_spread_pct < 3  # a block's median has an error of over 5%
+
+
 def test_calls_in_quick_succession_teach_nothing():
     for number in range(8):
         spreads = history.learn(call(number, 1, every_s=2), "here", keep=True)[1]

@@ -193,7 +193,18 @@ def test_only_computing_is_scaled_by_the_machines_speed():
     assert change.figures["value"] == pytest.approx(22, abs=0.05)
 
 
-@pytest.mark.parametrize("changed", [{"software": "two"}, {"scaled_spread_pct": 40.0}, {"reference_us": np.nan}])
+@pytest.mark.parametrize("rtt_ms", [0, 20])
+def test_the_connect_shows_the_machines_speed_only_on_an_ideal_link(rtt_ms):
+    old, new = (on_a_machine(1, work, rtt_ms, connect_ms=rtt_ms + 0.04 * work**2) for work in (1, 1.3))
+    (change,) = changes.between(old, new)
+    assert change.machine == pytest.approx(1 if rtt_ms else 1.3)
+    assert change.figures["ratio"] == pytest.approx(21.3 / 21 if rtt_ms else 1, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{"software": "two"}, {"scaled_spread_pct": 40.0}, {"reference_us": np.nan}, {"group": "X25519MLKEM768"}],
+)
 def test_times_are_compared_as_measured_where_the_reference_may_mislead(changed):
     (change,) = changes.between(on_a_machine(1), on_a_machine(1.5, **changed))
     assert change.machine is None and change.figures["ratio"] == pytest.approx(1.5)

@@ -36,7 +36,7 @@ class Change:
     old: Configuration | None
     new: Configuration | None
     figures: dict[str, float] = field(default_factory=dict)  # FIGURES of `compare`
-    machine: float | None = None  # the reference's ratio, if the figures' ratio was taken at equal speed
+    machine: float | None = None  # how much slower the machine was, if the figures' ratio was taken at equal speed
     verdict: str = ""  # on the median
     worse_by_pct: float = 0.0  # if the median is clearly worse
     faults: list[str] = field(default_factory=list)  # they fail the gate whatever its percentage
@@ -101,7 +101,8 @@ def _judge_median(change: Change, rows: pd.DataFrame, alpha: float, spread_pct: 
 
     found = measured = compared(rows if spread_pct is None else rows.assign(run_spread_pct=spread_pct))
     if spread_pct is None and speed.helps(rows, change.metric):
-        found, change.machine = compared(speed.levelled(rows, change.metric)), speed.factor(rows)
+        scaled, change.machine = speed.levelled(rows, change.metric)
+        found = compared(scaled)
     ratio, low, high = (float(found[name]) for name in ("ratio", "ratio_low", "ratio_high"))
     unit = schema.unit(change.metric)
     if unit == "bytes" and math.isnan(low):  # one attempt shows a size

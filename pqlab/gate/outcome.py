@@ -54,7 +54,7 @@ def of(old: Path, new: Path, over_pct: float | None, wanted: list[limits.Limit],
         regressions.append("No configuration works in both runs, so nothing could be judged.")
     if levelled:
         notes.append(
-            "`machine` is how many times as long a fixed handshake took in NEW. The ratio beside it is at equal speed."
+            "`machine` is how many times as long fixed work took in NEW. The ratio beside it is at equal speed."
         )
     notes.append(f"The intervals hold together with {1 - 2 * changes.FALSE_ALARMS:.0%} confidence.")
     facts = printing.facts(runs.facts(old_manifests), runs.facts(new_manifests))

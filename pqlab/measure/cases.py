@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -142,7 +143,7 @@ class TlsCase:
     def accepted_groups(self) -> tuple[Algorithm, ...]:
         return tuple(self.server_list)
 
-    @property
+    @cached_property
     def shared_groups(self) -> tuple[Algorithm, ...]:
         return self.client_list.shares(self.key_shares)
 

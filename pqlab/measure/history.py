@@ -18,15 +18,25 @@ from scipy.special import ndtri, stdtrit
 
 from pqlab import schema
 from pqlab.common import files, paths
-from pqlab.stats import arms, blocks, bootstrap
+from pqlab.stats import arms, blocks, bootstrap, speed
 
 BLOCKS_KEPT = 60
 FEWEST_REPEATS = 3
 _HELD = 0.9  # the spread is the least that explains this share of the deviations, whatever their distribution
 _FLOOR_PCT = 0.2
-_SCALED_PCT = 5.0  # stands for the default once times are scaled, since the reference takes most of the drift out
+_SCALED_PCT = 5.0  # stands for the default once times are scaled, which takes most of the drift out
 _NEIGHBOURS = 9  # blocks; the median of so many follows a step that lasts for the five blocks of a study
-_COLUMNS = ["time_s", "configuration", "median", "computing", "error", "own_error", "reference_us"]
+_COLUMNS = [
+    "time_s",
+    "configuration",
+    "median",
+    "computing",
+    "error",
+    "own_error",
+    "slowness",
+    "scaled",
+    "scaled_error",
+]
 
 
 class Spread(NamedTuple):
@@ -57,11 +67,11 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def observations(found: list[arms.Arm], references_us: np.ndarray) -> pd.DataFrame:
+def observations(samples: pd.DataFrame, found: list[arms.Arm]) -> pd.DataFrame:
     """Each configuration's median in each block, with its standard errors relative to its computing.
 
     `error` comes from its rounds, and `own_error` from what they do not share with the other configurations.
-    `references_us` has the reference handshake's time for each row of the samples.
+    `scaled` and `scaled_error` are as if every round had had the block's `slowness`.
     """
     tables = []
     times = pd.concat([arm.drift.round_times for arm in found]).groupby(level=0).min()
@@ -71,21 +81,21 @@ def observations(found: list[arms.Arm], references_us: np.ndarray) -> pd.DataFra
         median = values.groupby(time_s).transform("median")
         table = pd.DataFrame({"time_s": time_s, "round": arm.rounds, "median": median, "value": values})
         table = table.groupby(["time_s", "round"], as_index=False).median()
-        table["reference_us"] = table["round"].map(pd.Series(references_us[arm.rows]).groupby(arm.row_rounds).median())
+        table["slowness"] = table["round"].map(pd.Series(speed.slowness(samples, arm)).groupby(arm.row_rounds).first())
         tables.append(table.assign(configuration=_digest(*map(str, arm.settings.values())), limit=arm.drift.computing))
     rounds = pd.concat(tables, ignore_index=True)
     rounds["computing"] = rounds[["median", "limit"]].min(axis=1)
     rounds["swing"] = (rounds["value"] - rounds["median"]) / rounds["computing"]
     rounds["own_swing"] = rounds["swing"] - rounds.groupby("round")["swing"].transform("mean")
-    table = rounds.groupby(["time_s", "configuration"], as_index=False).agg(
-        median=("median", "median"),
-        computing=("computing", "median"),
-        error=("swing", "sem"),
-        own_error=("own_swing", "sem"),
-        reference_us=("reference_us", "median"),
-        rounds=("round", "nunique"),
-    )
-    return table.loc[(table["rounds"] >= bootstrap.MIN_ROUNDS) & (table["computing"] > 0), _COLUMNS]
+    factor = rounds.groupby(["time_s", "configuration"])["slowness"].transform("median") / rounds["slowness"]
+    rounds["scaled_swing"] = (1 + rounds["swing"]) * factor - 1
+    grouped = rounds.groupby(["time_s", "configuration"])
+    table = grouped[["median", "computing", "slowness", "scaled_swing"]].median()
+    table["scaled"] = table["median"] + table["computing"] * table["scaled_swing"]
+    table[["error", "own_error", "scaled_error"]] = grouped[["swing", "own_swing", "scaled_swing"]].sem()
+    # Scaling leaves little but the error of a block's few rounds, so the doubt in that error must not pass for spread.
+    table["scaled_error"] *= stdtrit(grouped.size() - 1, (1 + _HELD) / 2) / ndtri((1 + _HELD) / 2)
+    return table[(grouped.size() >= bootstrap.MIN_ROUNDS) & (table["computing"] > 0)].reset_index()[_COLUMNS]
 
 
 def extended(history: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
@@ -105,9 +115,9 @@ def spread(history: pd.DataFrame, *, may_change: bool = False) -> Spread:
     by_configuration = seen.groupby("configuration")
     computing = by_configuration["computing"].transform("median")
     deviation = _deviations(seen["median"], computing, seen["configuration"], may_change)
-    speeds = by_configuration["reference_us"].transform("median") / seen["reference_us"]
+    speeds = by_configuration["slowness"].transform("median") / seen["slowness"]
     scaled = _deviations(
-        seen["median"] + seen["computing"] * (speeds - 1), computing, seen["configuration"], may_change
+        seen["scaled"] + seen["computing"] * (speeds - 1), computing, seen["configuration"], may_change
     )
     repeats = seen.loc[seen.sort_values("time_s").duplicated("configuration"), "time_s"]
 
@@ -122,7 +132,9 @@ def spread(history: pd.DataFrame, *, may_change: bool = False) -> Spread:
         _learned(
             own[paired], (seen["own_error"] * scale)[paired], repeats[paired].nunique(), blocks.DEFAULT_PAIR_SPREAD_PCT
         ),
-        _learned(scaled, seen["error"], scaled_repeats, _SCALED_PCT if follows else blocks.DEFAULT_RUN_SPREAD_PCT),
+        _learned(
+            scaled, seen["scaled_error"], scaled_repeats, _SCALED_PCT if follows else blocks.DEFAULT_RUN_SPREAD_PCT
+        ),
         repeats.nunique(),
     )
 
@@ -167,12 +179,9 @@ def learn(samples: pd.DataFrame, machine: str, *, keep: bool) -> tuple[pd.DataFr
         if len(arm.drift.round_times) and not bootstrap.quantile(arm, 0.5)[1]:
             kinds.setdefault(_kind(arm), []).append(arm)
     columns, spreads = np.full((len(samples), len(_SPREADS)), Spread()[:-1]), {}
-    references_us = samples.reindex(columns=["reference_us"])["reference_us"].to_numpy(float)
     for kind, found in kinds.items():
         path = folder() / f"{layer.name}-{kind}-{_digest(machine)}.parquet"
-        history = extended(
-            pd.read_parquet(path) if path.exists() else pd.DataFrame(), observations(found, references_us)
-        )
+        history = extended(pd.read_parquet(path) if path.exists() else pd.DataFrame(), observations(samples, found))
         spreads[kind] = spread(history, may_change=kind == "target")
         columns[np.concatenate([arm.rows for arm in found])] = spreads[kind][:-1]
         if keep:

@@ -1,13 +1,13 @@
 """Warns where a finished run over TLS measured something other than its settings suggest."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from pqlab.grouplist import GroupList
 from pqlab.measure.cases import TlsCase
 from pqlab.measure.run import Run
 
 
-def tls(run: Run, cases: Iterable[TlsCase]) -> None:
+def tls(run: Run, cases: Sequence[TlsCase]) -> None:
     for case in cases:
         first = next((group for group in GroupList.of(case.server_groups) if group in case.offered_groups), case.group)
         if first != case.group:
@@ -17,6 +17,8 @@ def tls(run: Run, cases: Iterable[TlsCase]) -> None:
                 "even at the price of a retry, write a slash after it."
             )
             break
+    if all(case.compression == "none" for case in cases):
+        return
     rows = run.rows(["compression", "compression_sent", "resumed", "signature", "emulated_parts"])
     full = rows[(rows["status"] == "ok") & rows["resumed"].eq(False)]
     plain = full[full["compression"].ne("none") & full["compression_sent"].eq("none")]

@@ -148,21 +148,21 @@ def _between_blocks(group: Sequence[Term], level: float) -> Error:
     sides = [abs(math.expm1(sign * _z(level) * run_spread)) / _z(level) * abs(shared) for sign in (-1, 1)]
     down, up = (math.sqrt(side**2 + (own**2).sum() / count) for side in (sides if shared > 0 else sides[::-1]))
 
-    seen = _seen_between_blocks(group, block_of, level) if round(count) >= MIN_BLOCKS else 0.0
-    return Error(max(down, seen), max(up, seen), math.inf)
+    seen, freedom = _seen_between_blocks(group, block_of) if round(count) >= MIN_BLOCKS else (0.0, math.inf)
+    return Error(max(down, seen), max(up, seen), freedom if seen > min(down, up) else math.inf)
 
 
-def _seen_between_blocks(group: Sequence[Term], block_of: pd.Series, level: float) -> float:
-    """The standard error that the blocks' own values have beyond their rounds', widened from Student's t to z."""
+def _seen_between_blocks(group: Sequence[Term], block_of: pd.Series) -> tuple[float, float]:
+    """The standard error that the blocks' own values have beyond their rounds', and its degrees of freedom."""
     values = pd.concat([slope * bootstrap.by_block(each, block_of) for slope, each in group], axis=1)
     values = values.dropna().sum(axis=1)
     if len(values) < MIN_BLOCKS:
-        return 0.0
+        return 0.0, math.inf
     sizes = block_of.value_counts()[values.index]
     shares = sizes / sizes.sum()
     count = max(1 / (shares**2).sum(), 2)
     variance = ((shares * (values - values @ shares)) ** 2).sum() * count / (count - 1)
-    return math.sqrt(max(variance - _resampled_variance(group), 0)) * stdtrit(count - 1, (1 + level) / 2) / _z(level)
+    return math.sqrt(max(variance - _resampled_variance(group), 0)), count - 1
 
 
 def _spread(value: float, least: np.ndarray, most: np.ndarray, terms: Sequence[Term], level: float) -> Spread:
