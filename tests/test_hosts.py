@@ -257,3 +257,12 @@ def test_on_a_mac_a_live_owner_survives_a_new_name_and_a_set_clock(monkeypatch, 
         monkeypatch.setattr(psutil, "boot_time", lambda: booted - 30)
         assert not owner.is_dead(mark)
     assert owner.is_dead(mark)
+
+
+@pytest.mark.on_request
+def test_a_reader_who_cannot_reach_debian_gets_the_recordings(local, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PQLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("DEBIAN_MIRROR", "http://127.0.0.1:9/debian")
+    samples = pqlab.Book("mine").measure("first", pqlab.tls, "x25519", "Ed25519", host="local")
+    assert samples["status"].eq("ok").all() and not list(tmp_path.glob("cache/toolbox/*.tar"))

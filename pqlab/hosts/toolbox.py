@@ -239,4 +239,7 @@ def run_bootstrap(arch: str, tar: Path, bare: bool = False) -> None:
         command: list[str | Path] = [*private, "sh", "bootstrap.sh", arch, partial, "bare" if bare else "whole"]
         env = os.environ | mirrors() | {"TMPDIR": str(folder / "tmp")}
         what = f"for {arch}, under emulation (about 15 minutes)" if foreign else "(about 2 minutes)"
-        build_step(f"installing Debian 13 {what}", command, folder, env)
+        try:
+            build_step(f"installing Debian 13 {what}", command, folder, env)
+        except HostError as error:  # this step only fetches, so a reader who is offline gets the recordings
+            raise Unavailable(str(error)) from None
