@@ -110,7 +110,7 @@ def record(
         typer.Option(help="Measure only the measurement of this name, and replay the rest. Repeatable."),
     ] = None,
 ) -> None:
-    """In a checkout: measure again the recorded runs and the outputs of these notebooks (by number), or of all."""
+    """In a checkout: record these lessons (by number) or papers' studies again, or with no name every lesson."""
     tests = paths.NOTEBOOKS.parent / "tests"
     if not (tests / "record.py").is_file():
         raise InputError("`pqlab record` rewrites the project's own files. Run it in a checkout.")

@@ -1,8 +1,10 @@
-"""`pqlab record`: renews data/recorded and the outputs that the lessons and their solutions show in a checkout."""
+"""`pqlab record`: renews the recorded runs, and the outputs that the notebooks show in a checkout."""
 
 import copy
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
@@ -21,8 +23,10 @@ from pqlab.notebook import recordings
 from pqlab.notebook.book import Book
 from pqlab.notebook.calls import Call
 from pqlab.notebook.lesson import asks_the_machine
-from pqlab.notebook.recordings import RECORDED
+from pqlab.notebook.recordings import PAPERS, RECORDED
 
+# The share of each paper's sample counts that is recorded. More would take over 100 minutes, or too much room.
+SCALES = {"rios": 0.5, "souvatzidaki": 1, "schmatz": 0.005, "turino": 0.1, "gomez": 0.1}
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REPLAYED = (
     "The outputs in this file were computed from the runs that ship with pqlab, which were measured earlier and not on "
@@ -52,8 +56,11 @@ def renew(prefixes: Sequence[str], host: str | None, replay: bool = False, only:
     if replay and (host or only):
         raise InputError("--replay measures nothing. Leave --host and --only out.")
     lessons = sorted(paths.NOTEBOOKS.glob("*.ipynb"))
-    if unknown := [prefix for prefix in prefixes if not any(path.name.startswith(prefix) for path in lessons)]:
-        raise InputError(f"No notebook's name starts with {', '.join(unknown)}. Give numbers such as 02.")
+    papers, numbers = [name for name in prefixes if name in SCALES], [name for name in prefixes if name not in SCALES]
+    if unknown := [number for number in numbers if not any(path.name.startswith(number) for path in lessons)]:
+        raise InputError(f"No notebook's name starts with {', '.join(unknown)}. Give numbers such as 02, or a paper.")
+    if papers and only:
+        raise InputError("A paper's study is recorded whole. Leave --only out.")
     chosen = [path for path in lessons if path.name.startswith(tuple(prefixes) or "")]
     if only:  # 07 then means that lesson, and not 07a as well
         chosen = [path for path in chosen if path.name.partition("-")[0] in prefixes] or chosen
@@ -63,6 +70,29 @@ def renew(prefixes: Sequence[str], host: str | None, replay: bool = False, only:
         print(f"{'Replaying' if replay else 'Recording'} {path.stem}", flush=True)
         executed = [] if replay else _record(path, host, only)
         _keep_outputs(path, _replayed(path) if replay or only else executed)
+    for name in papers:
+        print(f"{'Replaying' if replay else 'Recording'} {name}", flush=True)
+        if not replay:
+            keep_study(name, _run_study(name, host))
+        path = paths.NOTEBOOKS / "papers" / f"{name}.ipynb"
+        _keep_outputs(path, _replayed(path))
+
+
+def _run_study(name: str, host: str | None) -> Path:
+    """Its folder outlasts a stop, so that the same command resumes."""
+    folder = paths.cache() / "recording" / name
+    command = [sys.executable, "-m", "pqlab", "run", name, "--scale", str(SCALES[name]), "--out", str(folder)]
+    if subprocess.run([*command, "--host", hosts.get(host).name]).returncode:
+        raise InputError(f"The study {name} did not finish, and nothing was changed. The same command resumes it.")
+    return folder
+
+
+def keep_study(name: str, folder: Path) -> None:
+    """Makes a finished study the paper's recorded run, with the blocks of each measurement in one file."""
+    shutil.rmtree(PAPERS / name, ignore_errors=True)
+    for measurement in dict.fromkeys(run.parent for run in results.find(folder / "jobs")):
+        results.save(results.load(measurement), PAPERS / name / measurement.parent.name / measurement.name)
+    shutil.rmtree(folder)
 
 
 def execute(path: Path, parameters: dict[str, Any], folder: Path, host: str) -> str:

@@ -109,6 +109,17 @@ def test_it_runs_from_its_recordings_and_shows_what_its_code_finds(path, shell, 
     assert findings(map(repr, outputs)) == findings(in_the_files), out_of_date
 
 
+@pytest.mark.parametrize("name", sorted(folder.name for folder in record.PAPERS.iterdir()))
+def test_a_papers_notebook_shows_what_its_code_finds_in_the_recorded_study(name, shell, outputs):
+    cells = [cell for cell in cells_of(paths.NOTEBOOKS / "papers" / f"{name}.ipynb") if cell.cell_type == "code"]
+    for cell in cells:
+        exec(cell.source, shell.user_ns)
+    in_the_file = [output.get("data", {}).get("text/plain", "") for cell in cells for output in cell.outputs]
+    assert findings(map(repr, outputs)) == findings(in_the_file), f"Run: pqlab record --replay {name}"
+    assert "Answer: " in str(in_the_file) and not re.search(r"\bnan\b", str(findings(in_the_file)))
+    assert "Recorded study" in str(in_the_file) and shell.user_ns["samples"]["cpu_model"].nunique() == 1
+
+
 @pytest.mark.parametrize(
     "path",
     [pytest.param(path, id=path.stem, marks=[] if path == LESSONS[0] else pytest.mark.on_request) for path in LESSONS],
@@ -181,7 +192,8 @@ def test_a_replay_renews_outputs_and_says_so_once(tmp_path, monkeypatch):
 
 
 def test_the_recorded_runs_are_small():
-    assert 0 < sum(path.stat().st_size for path in record.RECORDED.rglob("*")) < 40_000_000
+    files = [*record.RECORDED.rglob("*"), *record.PAPERS.rglob("*")]
+    assert 0 < sum(path.stat().st_size for path in files) < 40_000_000
 
 
 def ending_in(status, rows, lost):

@@ -68,6 +68,13 @@ def test_a_notebook_finds_its_own_jobs_in_a_study_that_includes_it(tmp_path):
     assert set(pqlab.Book("rios", stored=tmp_path).study("rios").job) == {"primitives"}
     with pytest.raises(InputError, match="pqlab run rios"):
         pqlab.Book("rios", stored=tmp_path / "none").study("rios")
+    with pytest.raises(InputError, match="no recorded run of mine"):
+        pqlab.Book("mine").study("mine")
+
+
+def test_souvatzidakis_study_is_recorded_at_its_full_size():
+    attempts = pqlab.Book("souvatzidaki").study("souvatzidaki").query("not warmup and status in ['ok', 'timeout']")
+    assert attempts.groupby(["group", "loss_pct"]).size().tolist() == [500] * 22 * 13
 
 
 @pytest.mark.parametrize("paper", PAPERS)

@@ -6,6 +6,8 @@ topics:
     method: >-
       Verified handshakes of X25519MLKEM768 with Ed25519 take turns with `openssl s_time` against `s_server`, with the same
       handshake through memory, and with one `openssl s_client` process for each handshake. A figure is the median of five runs.
+      A whole call also starts a client and a server for each of its 20 rounds, makes five sets of keys, checks the link and
+      learns from the rows, none of which `s_time` does.
   stacks:
     title: Stacks
     method: >-
@@ -48,7 +50,8 @@ topics:
     title: Regressions
     method: >-
       [`pqlab diff --fail-over 10`](studies.md#comparing-two-runs) compares repeats of a study with four configurations, and
-      then repeats in which the client spins for a fifth of the quickest median.
+      then repeats in which the client spins for a fifth of the quickest median. All share one history of the machine, which
+      starts empty.
   links:
     title: Links
     method: >-
@@ -66,7 +69,8 @@ topics:
     method: >-
       Handshakes of X25519MLKEM768 with ML-DSA-65 at 10% loss run [overlapped](links.md#overlapping-handshakes), and then in
       sequence. Stalled means 200 ms or more. With ECDSA-P256, the handshakes that lose no packet at 0.001, 2 and 10% loss
-      are also compared with a loss-free link's over 12 turns, and the figure is the ratio that is furthest from 1.
+      are also compared with a loss-free link's over 12 turns, and the figure is the ratio that is furthest from 1. Separate
+      calls also differ by the machine's drift, which the ratio at 0.001% shows alone.
   model:
     title: Model
     method: >-

@@ -25,9 +25,9 @@ _WORK_MS = {
 }  # fmt: skip
 # Seconds for each topic of the calibration, at full size.
 _TOPIC_S = {
-    "startup": 60, "tls": 120, "primitives": 140, "findings": 320, "model": 430, "links": 50, "load": 340,
-    "captures": 240, "storage": 40, "batch": 230, "overlap": 2400, "stacks": 90,
-    "regressions": 330, "simulation": 60, "intervals": 1800, "slowdown": 130, "programs": 70,
+    "startup": 60, "tls": 90, "primitives": 190, "findings": 690, "model": 460, "links": 50, "load": 340,
+    "captures": 240, "storage": 40, "batch": 230, "overlap": 890, "stacks": 80,
+    "regressions": 400, "simulation": 60, "intervals": 1900, "slowdown": 160, "programs": 70,
 }  # fmt: skip
 _LAYER_TOPIC_S = 20  # for any other topic that is named after a layer
 _RSA_KEY_MS = 200

@@ -122,14 +122,22 @@ class Book:
         self._cpus |= cpus
 
     def study(self, name: str, host: str | None = None) -> pd.DataFrame:
-        """Every row of the study `name` in the folder `stored`, with its `job`. With `host`, only that host's."""
+        """Every row of the study `name`, with its `job`, from the folder `stored` or else from its recorded run.
+
+        With `host`, only that host's.
+        """
+        recorded = self.stored in (None, RECORDED / self.name)
+        top = self.stored if self.stored and not recorded else recordings.PAPERS / name
         jobs: dict[str, list[Path]] = {}
-        for run in results.find(self.stored) if self.stored and self.stored.is_dir() else ():
+        for run in results.find(top) if top.is_dir() else ():
             jobs.setdefault(run.resolve().parents[1].name, []).append(run)
         # A study that includes this one puts its name before each job's.
         own = {job.removeprefix(f"{name}-"): runs for job, runs in jobs.items() if job.startswith(f"{name}-")} or jobs
         if not own:
-            raise InputError(f"There is no finished job in {self.stored}. Set stored to what `pqlab run {name}` wrote.")
+            lack = f"This copy of pqlab has no recorded run of {name}" if recorded else f"{top} holds no finished job"
+            raise InputError(f"{lack}. Set stored to the folder that `pqlab run {name}` wrote.")
+        if recorded:
+            self.warning(f"Recorded study: these rows are not from this machine. `pqlab run {name}` makes yours.", name)
         samples = pd.concat([results.load(runs).assign(job=job) for job, runs in own.items()], ignore_index=True)
         if host:
             samples = samples[samples["host"] == arguments.choice(host, "host", list(samples["host"].unique()))]

@@ -20,6 +20,7 @@ from pqlab.measure.plan import Case, Plan
 from pqlab.notebook.calls import Call
 
 RECORDED = paths.DATA / "recorded"
+PAPERS = paths.DATA / "papers"  # the recorded runs of the papers' studies, which a wheel does not carry
 CALL = "call.json"  # beside the runs of a function that has no plan: what `described` gave for it
 _WHERE = {"host", "hosts", "seed"}  # a recording is from another machine, and its notice says so
 _LEFT_TO_THE_HOST = ("", "any", None)  # in a case's columns
