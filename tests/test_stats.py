@@ -83,6 +83,13 @@ def test_a_mean_that_leaves_out_timeouts_is_not_tested():
     assert pqlab.compare(samples, METRIC, "a", statistic="mean").verdict[0] == "undecided"
 
 
+def test_a_median_below_a_timer_has_an_interval_that_stays_near_the_quickest_attempt():
+    samples = made({f"group {number}": 5 for number in range(30)}, rounds=20, each=15)
+    samples[METRIC] += 200 * (np.random.default_rng(0).random(len(samples)) < 0.46)
+    table = pqlab.summarize(samples, METRIC, percentiles=[]).query("median < 200 < median_high")
+    assert len(table) >= 10 and table.median_low.between(2.5, 5.3).all()
+
+
 def test_a_mean_that_hangs_on_a_few_stalls_says_so():
     samples = made({"a": 1, "b": 1})
     samples.loc[[110, 150], METRIC] = 200

@@ -217,7 +217,18 @@ def ends(found: Estimate, level: float) -> tuple[float, float]:
                 logs = np.log(found.least), np.log(found.most)
             by_factor = math.exp(_spread(math.log(found.value), *logs, [(1 / found.value, found)], level).interval[0])
         low = max(low, min(found.value / 2, by_factor))
-    return low, min(high, found.arm.ceiling)
+    return max(low, _quickest_possible(found, level)), min(high, found.arm.ceiling)
+
+
+def _quickest_possible(found: Estimate, level: float) -> float:
+    """The least attempt on a quick day of the machine, if there are too many rounds for all to lie above the quantile.
+
+    A median on the step below a timer has a huge error, and Student's t would take its lower end far below any attempt.
+    """
+    least, drift = found.arm.values[0], found.arm.drift
+    if found.q is None or found.parts or least <= 0 or (1 - found.q) ** found.rounds > (1 - level) / 20:
+        return -math.inf
+    return float(least * math.exp(-_z(level) * math.hypot(drift.run_spread, drift.pair_spread)))
 
 
 def _woodruff_end(found: Estimate, q: float, level: float) -> float:
