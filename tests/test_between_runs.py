@@ -71,6 +71,25 @@ def test_the_error_of_a_blocks_few_rounds_is_not_learned_as_scaled_spread():
     assert learned.scaled_spread_pct < 3  # a block's median has an error of over 5%
 
 
+@pytest.mark.parametrize(("own_pct", "least_pct", "most_pct"), [(0, 0, 2), (10, 6, 16)])
+def test_calls_of_different_algorithms_do_not_take_the_machines_speed_for_their_own(own_pct, least_pct, most_pct):
+    rng = np.random.default_rng(0)
+    for number in range(16):
+        speed, groups = rng.choice([1, 1.4]), rng.choice(list("abcdefgh"), 3, replace=False)
+        medians = {str(group): speed * np.exp(rng.normal(0, own_pct / 100)) for group in groups}
+        rows = made(medians, within=0.02, each=3, seed=number, measured_at_s=1e9 + 45 * number)
+        (learned,) = history.learn(rows, "here", keep=True)[1].values()
+    assert least_pct < learned.pair_spread_pct < most_pct and learned.run_spread_pct > 15
+
+
+def test_the_luck_of_a_lossy_link_is_not_learned_as_the_spread_of_a_steady_one():
+    for number, luck in enumerate([1, 2, 1, 3, 1, 2]):
+        history.learn(call(number, 1, luck, rtt_ms=20).assign(loss_pct=12.0), "here", keep=True)
+    assert history.learn(call(6, 1, rtt_ms=20).assign(loss_pct=0.0), "here", keep=True)[1] == {
+        "shaped": history.Spread()
+    }
+
+
 def test_calls_in_quick_succession_teach_nothing():
     for number in range(8):
         spreads = history.learn(call(number, 1, every_s=2), "here", keep=True)[1]

@@ -124,14 +124,12 @@ def spread(history: pd.DataFrame, *, may_change: bool = False) -> Spread:
     scaled_repeats = repeats[scaled.notna()].nunique()
     follows = scaled_repeats >= FEWEST_REPEATS and not may_change  # a target may be on another machine
 
-    together = seen.groupby("time_s")["median"].transform("size")
-    paired, scale = together > 1, np.sqrt(together / (together - 1))
-    own = (deviation - deviation.groupby(seen["time_s"]).transform("mean")) * scale
+    own = _own_deviations(seen, deviation / _doubt(seen["configuration"]), may_change).dropna()
+    together = seen.groupby("time_s")["median"].transform("size")[own.index]
+    own_error = seen["own_error"][own.index] * np.sqrt(together / (together - 1))
     return Spread(
         _learned(deviation, seen["error"], repeats.nunique(), blocks.DEFAULT_RUN_SPREAD_PCT),
-        _learned(
-            own[paired], (seen["own_error"] * scale)[paired], repeats[paired].nunique(), blocks.DEFAULT_PAIR_SPREAD_PCT
-        ),
+        _learned(own, own_error, repeats[repeats.index.isin(own.index)].nunique(), blocks.DEFAULT_PAIR_SPREAD_PCT),
         _learned(
             scaled, seen["scaled_error"], scaled_repeats, _SCALED_PCT if follows else blocks.DEFAULT_RUN_SPREAD_PCT
         ),
@@ -141,12 +139,37 @@ def spread(history: pd.DataFrame, *, may_change: bool = False) -> Spread:
 
 def _deviations(medians: pd.Series, computing: pd.Series, configurations: pd.Series, may_change: bool) -> pd.Series:
     """How far each median is from its configuration's usual one, as the logarithm of a factor on its computing."""
-    alike = medians.groupby(configurations)
-    usual = alike.transform("median")
+    usual = _usual(medians, configurations, may_change)
+    return np.log1p(((medians - usual) / computing).clip(lower=-0.9)) * _doubt(configurations)
+
+
+def _usual(values: pd.Series, configurations: pd.Series, may_change: bool) -> pd.Series:
+    alike = values.groupby(configurations)
     if may_change:
-        usual = alike.transform(lambda each: each.rolling(_NEIGHBOURS, 1, center=True).median())
-    deviations = np.log1p(((medians - usual) / computing).clip(lower=-0.9))
-    return deviations * np.sqrt(1 + 1 / (alike.transform("size") - 1))  # `usual` is an estimate too
+        return alike.transform(lambda each: each.rolling(_NEIGHBOURS, 1, center=True).median())
+    return alike.transform("median")
+
+
+def _doubt(configurations: pd.Series) -> pd.Series:
+    """The factor by which deviations fall short, since the usual value is an estimate from the same blocks."""
+    count = configurations.groupby(configurations).transform("size")
+    return (count / (count - 1)) ** 0.5
+
+
+def _own_deviations(seen: pd.DataFrame, deviations: pd.Series, may_change: bool) -> pd.Series:
+    """What each deviation does not share with the others of its block, or NaN where the history cannot tell.
+
+    A configuration that was only seen in slow blocks has a slow usual value. So each block's speed is fitted by least
+    squares, beside a level for each configuration, and puts them all on one footing.
+    """
+    configurations = seen["configuration"]
+    in_block = pd.get_dummies(seen["time_s"], dtype=float)
+    design = (in_block - in_block.groupby(configurations).transform("mean")).to_numpy()
+    solver = np.linalg.pinv(design.T @ design, 1e-9, hermitian=True) @ design.T
+    speeds = in_block @ (solver @ deviations.to_numpy())
+    level = deviations + _usual(speeds, configurations, may_change)
+    free = _doubt(configurations) ** -2 - (design * solver.T).sum(axis=1)  # one less the fit's leverage
+    return (level - level.groupby(seen["time_s"]).transform("mean")) / free.where(free > 1e-6) ** 0.5
 
 
 def _learned(deviations: pd.Series, errors: pd.Series, repeats: int, default_pct: float) -> float:
@@ -162,9 +185,14 @@ def _learned(deviations: pd.Series, errors: pd.Series, repeats: int, default_pct
 
 
 def _kind(arm: arms.Arm) -> str:
-    """Cores that wait for a link behave otherwise than cores that never rest, and a target is another machine."""
+    """Cores that wait for a link behave otherwise than cores that never rest, and a target is another machine.
+
+    Under loss a median also moves with the luck of the draw, which says nothing of the next run on a steady link.
+    """
     if isinstance(arm.settings.get("target"), str):
         return "target"
+    if pd.notna(loss_pct := arm.settings.get("loss_pct")) and loss_pct > 0:
+        return "lossy"
     return "shaped" if math.isfinite(arm.drift.computing) else "unshaped"
 
 
