@@ -137,6 +137,12 @@ def test_only_computing_drifts():
     assert size.median_low == size.median_high == 900
 
 
+def test_the_round_trips_of_a_login_after_its_handshake_do_not_drift():
+    rows = call(0, 1).drop(columns="client_cpu_ms").assign(rtt_ms=40, round_trips=3, total_round_trips=9)
+    row = pqlab.summarize(rows.assign(total_ms=360 + 100 * rows[METRIC]), "total_ms").iloc[0]
+    assert row["median"] - row.median_low == pytest.approx(100 * (1 - np.exp(-1.96 * 0.2)), rel=0.1)
+
+
 def test_a_stored_run_gives_the_same_intervals_anywhere(local, tmp_path, monkeypatch):
     samples = pqlab.tls("x25519, X25519MLKEM768", "ML-DSA-65", n=12, rounds=4, host=local)
     (manifest,) = results.manifests(samples)

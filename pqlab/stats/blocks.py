@@ -108,5 +108,7 @@ class Reader:
         quick_ms, rtt_ms = float(values[len(values) // 4]), np.nan_to_num(self._typical("rtt_ms", rows[:1]))
         if not rtt_ms:
             return quick_ms
-        trips = min(np.nan_to_num(self._typical("round_trips", rows), nan=math.inf), quick_ms // rtt_ms)
+        to_the_end = self._metric == "total_ms" and self._typical("total_round_trips", rows) > 0
+        counted = self._typical("total_round_trips" if to_the_end else "round_trips", rows)
+        trips = min(np.nan_to_num(counted, nan=math.inf), quick_ms // rtt_ms)
         return quick_ms - trips * rtt_ms
