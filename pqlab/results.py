@@ -167,7 +167,8 @@ def save(samples: pd.DataFrame, directory: Location) -> Path:
     try:
         draft.mkdir(parents=True)
         with open(draft / SAMPLES, "wb") as file:
-            pq.write_table(table, file, compression="zstd")
+            repeating = [name for name in table.column_names if not name.endswith(("_ms", "_us"))]  # times seldom do
+            pq.write_table(table, file, compression="zstd", compression_level=9, use_dictionary=repeating)
             file.flush()
             os.fsync(file.fileno())
         manifest = {
