@@ -26,7 +26,7 @@ from pqlab.notebook.lesson import asks_the_machine
 from pqlab.notebook.recordings import PAPERS, RECORDED
 
 # The share of each paper's sample counts that is recorded. More would take over 100 minutes, or too much room.
-SCALES = {"rios": 0.5, "souvatzidaki": 1, "schmatz": 0.005, "turino": 0.1, "gomez": 0.1}
+SCALES = {"rios": 0.4, "souvatzidaki": 1, "schmatz": 0.005, "turino": 0.1, "gomez": 0.1}
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REPLAYED = (
     "The outputs in this file were computed from the runs that ship with pqlab, which were measured earlier and not on "

@@ -16,14 +16,10 @@ NO_MACHINE = "any"  # the `cpu_model` of a topic that measures nothing
 
 def newest() -> dict[str, pd.DataFrame]:
     """Each topic's figures, with the `day` and `cpu_model` of their run."""
-    unlabelled, topics = markdown.meanings("calibration.yaml")["unlabelled"], {}
+    topics = {}
     for run in sorted(results.find(RECORDING), key=lambda run: run.name):  # a run's name starts with its time
         day = run.name.partition("-")[0]
         for topic, figures in pqlab.load(run).groupby("topic"):
-            if "cpu_model" not in figures:
-                if day != unlabelled["day"]:
-                    raise ValueError(f"The calibration run {run.name} has no cpu_model, so its machine is unknown.")
-                figures = figures.assign(cpu_model=unlabelled["other"].get(topic, unlabelled["usual"]))
             topics[str(topic)] = figures.assign(day=f"{pd.Timestamp(day):%Y-%m-%d}")
     return topics
 

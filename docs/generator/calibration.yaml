@@ -112,8 +112,3 @@ topics:
   storage:
     title: Storage
     method: A new process loads and summarises ten million generated samples.
-# The runs of this day have no `cpu_model` column. They are from two virtual cores under KVM.
-unlabelled:
-  day: "20261229"
-  usual: Intel Xeon
-  other: {load: AMD EPYC, overlap: AMD EPYC}
