@@ -143,6 +143,12 @@ def test_the_round_trips_of_a_login_after_its_handshake_do_not_drift():
     assert row["median"] - row.median_low == pytest.approx(100 * (1 - np.exp(-1.96 * 0.2)), rel=0.1)
 
 
+def test_what_a_browser_computes_outside_its_handshake_does_not_drift():
+    rows = call(0, 1).assign(client="chromium", rtt_ms=40, client_cpu_ms=140)
+    row = pqlab.summarize(rows.assign(**{METRIC: 40 + 3 * rows[METRIC]}), METRIC).iloc[0]
+    assert row["median"] - row.median_low == pytest.approx(3 * (1 - np.exp(-1.96 * 0.2)), rel=0.1)
+
+
 def test_a_stored_run_gives_the_same_intervals_anywhere(local, tmp_path, monkeypatch):
     samples = pqlab.tls("x25519, X25519MLKEM768", "ML-DSA-65", n=12, rounds=4, host=local)
     (manifest,) = results.manifests(samples)

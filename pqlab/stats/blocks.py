@@ -87,7 +87,7 @@ class Reader:
         return Drift(
             run_spread=np.nan_to_num(run_pct, nan=DEFAULT_RUN_SPREAD_PCT if ours else 0) / 100,
             pair_spread=np.nan_to_num(pair_pct, nan=DEFAULT_PAIR_SPREAD_PCT if ours else 0) / 100,
-            computing=self._computing(rows, values),
+            computing=self._computing(rows, values, settings.get("client")),
             steady_rtt_ms=self._steady_rtt_ms(rows),
             work=tuple(str(settings[name]) for name in _CODE if name in settings),
             round_times=pd.Series(times).groupby(rounds).min(),
@@ -97,13 +97,16 @@ class Reader:
         rough = any(self._typical(name, rows[:1]) > 0 for name in ("loss_pct", "jitter_ms"))
         return 0.0 if rough or schema.unit(self._metric) != "ms" else np.nan_to_num(self._typical("rtt_ms", rows[:1]))
 
-    def _computing(self, rows: np.ndarray, values: np.ndarray) -> float:
-        """On a shaped link: both sides' CPU time, or else what the quick attempts took beyond their round trips."""
+    def _computing(self, rows: np.ndarray, values: np.ndarray, client: Any) -> float:
+        """On a shaped link: both sides' CPU time, or else what the quick attempts took beyond their round trips.
+
+        The CPU time of a client program, such as a browser, is mostly spent outside the handshake.
+        """
         shaped = any(self._typical(name, rows[:1]) > 0 for name in _SHAPING)
         if not shaped or schema.unit(self._metric) != "ms":
             return math.inf
         cpu_ms = np.nansum([self._typical(f"{side}_cpu_ms", rows) for side in schema.SIDES])
-        if cpu_ms:
+        if cpu_ms and not (isinstance(client, str) and client != "probe"):
             return float(cpu_ms)
         quick_ms, rtt_ms = float(values[len(values) // 4]), np.nan_to_num(self._typical("rtt_ms", rows[:1]))
         if not rtt_ms:
