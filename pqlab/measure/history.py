@@ -191,7 +191,7 @@ def _kind(arm: arms.Arm) -> str:
     """
     if isinstance(arm.settings.get("target"), str):
         return "target"
-    if pd.notna(loss_pct := arm.settings.get("loss_pct")) and loss_pct > 0:
+    if pd.notna(loss_pct := arm.settings.get("loss_pct", 0)) and loss_pct > 0:
         return "lossy"
     return "shaped" if math.isfinite(arm.drift.computing) else "unshaped"
 
