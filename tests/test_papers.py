@@ -78,6 +78,13 @@ def test_souvatzidakis_study_is_recorded_at_its_full_size():
 
 
 @pytest.mark.parametrize("paper", PAPERS)
+def test_every_job_of_a_papers_study_is_recorded_on_one_machine(paper):
+    rows = pqlab.Book(paper).study(paper).query("status == 'ok'")
+    assert set(rows.job) == {job.name for job in studies.load(paper).jobs if not job.analysis}
+    assert rows.cpu_model.nunique() == 1
+
+
+@pytest.mark.parametrize("paper", PAPERS)
 def test_a_papers_study_ends_with_its_notebook(paper):
     last = studies.load(paper).jobs[-1]
     assert last.analysis and last.notebook.name == paper
