@@ -141,7 +141,7 @@ class Book:
         samples = pd.concat([results.load(runs).assign(job=job) for job, runs in own.items()], ignore_index=True)
         if host:
             samples = samples[samples["host"] == arguments.choice(host, "host", list(samples["host"].unique()))]
-        return samples
+        return samples.copy()  # joining unlike layers leaves a frame in fragments, of which pandas warns
 
     def _save(self, samples: pd.DataFrame, folder: Path, name: str) -> None:
         if self.out:
