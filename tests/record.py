@@ -25,7 +25,7 @@ from pqlab.notebook.calls import Call
 from pqlab.notebook.lesson import asks_the_machine
 from pqlab.notebook.recordings import PAPERS, RECORDED
 
-# The share of each paper's sample counts that is recorded. More would take over 100 minutes, or too much room.
+# The share of each paper's sample counts that is recorded, so that a run stays under 100 minutes and all fit in 40 MB.
 SCALES = {"rios": 0.4, "souvatzidaki": 1, "schmatz": 0.005, "turino": 0.1, "gomez": 0.1}
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REPLAYED = (

@@ -69,19 +69,25 @@ def test_a_headline_that_the_data_does_not_bear_out_is_refused(monkeypatch):
 def test_the_calibration_shows_each_topics_newest_run_with_its_machine_and_its_misses(tmp_path, monkeypatch):
     def record(name, topic, figures, cpu_model):
         rows = pd.DataFrame(figures, columns=["name", "value", "verdict"])
-        rows = rows.assign(topic=topic, unit="%", low=85.0, high=None, note="", scale=1.0, cpu_model=cpu_model)
+        rows = rows.assign(topic=topic, unit="%", low=85.0, high=None, note="", scale=1.0, **cpu_model)
         pqlab.save(rows.astype({"high": float}), tmp_path).rename(tmp_path / name)
 
-    record("20270101-000000-a", "vpn", [("Old", 90.0, "met")], "First CPU")
-    record("20270102-000000-a", "vpn", [("Close", 84.99, "missed"), ("Fine", 1234.5, "met")], "Second CPU")
+    record("20270101-000000-a", "vpn", [("Old", 90.0, "met")], {"cpu_model": "First CPU"})
+    record(
+        "20270102-000000-a", "vpn", [("Close", 84.99, "missed"), ("Fine", 1234.5, "met")], {"cpu_model": "Second CPU"}
+    )
     cells = [("Held: time, TLS, quiet", 95.0, "met"), ("Held: ratio, TLS, quiet", 70.0, "missed")]
-    record("20270101-000001-a", "intervals", cells, "First CPU")
+    record("20270101-000001-a", "intervals", cells, {"cpu_model": "First CPU"})
     monkeypatch.setattr(calibration, "RECORDING", tmp_path)
     page = calibration.page()
     assert "`vpn` was recorded on 2027-01-02 on Second CPU." in page and "| Old |" not in page
     assert "| Close | **84.99%** | ≥ 85% |" in page and "| Fine | 1,234% |" in page
     assert "| Held (target ≥ 85%) | time | ratio |\n|---|---|---|\n| TLS, quiet | 95% | **70%** |" in page
     assert "meets 2 of its 4 targets" in calibration.summary()
+
+    record("20270103-000000-a", "vpn", [("Anywhere", 90.0, "met")], {})
+    with pytest.raises(ValueError, match="machine is unknown"):
+        calibration.page()
 
 
 # What the manual names

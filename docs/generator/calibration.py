@@ -20,6 +20,8 @@ def newest() -> dict[str, pd.DataFrame]:
     for run in sorted(results.find(RECORDING), key=lambda run: run.name):  # a run's name starts with its time
         day = run.name.partition("-")[0]
         for topic, figures in pqlab.load(run).groupby("topic"):
+            if "cpu_model" not in figures:
+                raise ValueError(f"The calibration run {run.name} has no cpu_model, so its machine is unknown.")
             topics[str(topic)] = figures.assign(day=f"{pd.Timestamp(day):%Y-%m-%d}")
     return topics
 
